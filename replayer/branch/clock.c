@@ -1,15 +1,30 @@
 /* Time and randomness that come with no system call. A thread's Nth reading of the kernel's clock
  * pages finds them as its Nth did in the recording, and likewise for rdtsc and rdrand. When those
- * run out, the counter goes on by virtual time and random numbers by a fixed sequence. */
+ * run out, the counter goes on by virtual time and random numbers by a fixed sequence.
+ *
+ * A reading loads a sequence number, reads the counter, loads the rest, and begins again if the
+ * kernel has changed the number meanwhile. So at each mark and each result, the pages change to
+ * what the recording saw before the next of either. Wherever a branch starts, it then begins again
+ * just where the recording did, and nothing here has to recognise that. */
 #include "replayer/branch/world.h"
 
 #include <string.h>
+
+enum { MARKS = 1 << EVENT_MARK, RESULTS = 1 << EVENT_RESULT };
 
 static const struct logbook_thread *readings_of(const struct world *w, const struct actor *actor)
 {
     static const struct logbook_thread none;
     return actor->id <= w->recorded->trace->thread_count ? &w->recorded->threads[actor->id - 1]
                                                          : &none;
+}
+
+/* The index of the first reading, from `from` on, that is of these kinds; or their count. */
+static size_t next_of(const struct logbook_thread *thread, size_t from, unsigned kinds)
+{
+    while (from < thread->readings.count && !(kinds >> thread->readings.at[from].kind & 1))
+        from++;
+    return from;
 }
 
 void clock_learn(struct world *w)
@@ -37,43 +52,51 @@ static void see(const struct world *w, struct actor *actor, const struct reading
     seen->size = end - seen->address;
 }
 
-/* Goes to the thread's next mark at this address, if any, and sees all up to the mark after it. */
-static void pass_mark(const struct world *w, struct actor *actor, uint64_t address)
+/* Sees all patches up to the first reading, from `from` on, that is of these kinds. */
+static void see_until(struct world *w, struct actor *actor, size_t from, unsigned kinds)
 {
-    enum { MOST_SKIPPED = 64, RETRY_INSNS = 100000 };
     const struct logbook_thread *thread = readings_of(w, actor);
-    const struct reading *all = thread->readings.at;
-    size_t i = actor->next_mark, count = thread->readings.count;
-    while (i < count && i < actor->next_mark + MOST_SKIPPED &&
-           (all[i].kind != EVENT_MARK || all[i].address != address))
-        i++;
-    if (i == count || all[i].kind != EVENT_MARK || all[i].address != address)
-        return;
-    for (size_t *next = &actor->next_mark;
-         *next < count && (*next <= i || all[*next].kind != EVENT_MARK); ++*next)
-        if (all[*next].kind == EVENT_PATCH)
-            see(w, actor, &all[*next]);
-    /* A reading that the kernel's update cut into was made again. Here only the last is made. */
-    actor->next_result = max_u64(actor->next_result, i);
-    for (size_t k = i + 2; k < actor->next_mark && all[k].count - all[k - 1].count < RETRY_INSNS;
-         k++)
-        if (all[k].kind == EVENT_RESULT && all[k - 1].kind == EVENT_PATCH)
-            actor->next_result = k;
+    for (size_t end = next_of(thread, from, kinds); actor->next_unseen < end;) {
+        const struct reading *reading = &thread->readings.at[actor->next_unseen++];
+        if (reading->kind != EVENT_PATCH)
+            continue;
+        see(w, actor, reading);
+        if (w->clock_shown == actor->id)
+            w->clock_shown = 0;
+    }
 }
 
-static const struct reading *take_result(struct world *w, struct actor *actor, uint64_t mask)
+/* Goes past the thread's next mark at this address, if one is near. */
+static void pass_mark(struct world *w, struct actor *actor, uint64_t address)
+{
+    enum { MOST_SKIPPED = 64 };
+    const struct logbook_thread *thread = readings_of(w, actor);
+    actor->next_mark = next_of(thread, actor->next_mark, MARKS);
+    size_t end = min_u64(thread->readings.count, actor->next_mark + MOST_SKIPPED);
+    for (size_t i = actor->next_mark; i < end; i++) {
+        if (thread->readings.at[i].kind == EVENT_MARK &&
+            thread->readings.at[i].address == address) {
+            actor->next_mark = i + 1;
+            actor->next_result = max_u64(actor->next_result, i);
+            see_until(w, actor, i + 1, MARKS | RESULTS);
+            return;
+        }
+    }
+}
+
+/* Goes past the thread's next result and returns it, if it has this mask; else NULL. The pages go
+ * on in any case, since an altered thread may have used up the result of the reading under way. */
+static const struct reading *pass_result(struct world *w, struct actor *actor, uint64_t mask)
 {
     const struct logbook_thread *thread = readings_of(w, actor);
-    while (actor->next_result < thread->readings.count &&
-           thread->readings.at[actor->next_result].kind != EVENT_RESULT)
-        actor->next_result++;
-    const struct reading *next = actor->next_result < thread->readings.count
-                                     ? &thread->readings.at[actor->next_result]
-                                     : NULL;
-    if (!next || next->address != mask)
+    const struct reading *all = thread->readings.at;
+    size_t due = next_of(thread, actor->next_unseen, MARKS | RESULTS);
+    if (due < thread->readings.count && all[due].kind == EVENT_RESULT)
+        see_until(w, actor, due + 1, MARKS | RESULTS);
+    actor->next_result = next_of(thread, actor->next_result, RESULTS);
+    if (actor->next_result == thread->readings.count || all[actor->next_result].address != mask)
         return NULL;
-    actor->next_result++;
-    return next;
+    return &all[actor->next_result++];
 }
 
 static bool is_counter(uint64_t mask)
@@ -105,7 +128,7 @@ void clock_catch_up(struct world *w, const struct logbook *parent, const struct 
             if (reading->kind == EVENT_MARK) {
                 pass_mark(w, actor, reading->address);
             } else if (reading->kind == EVENT_RESULT) {
-                actor->next_result = max_u64(actor->next_result, i + 1);
+                pass_result(w, actor, reading->address);
                 note_counter(w, reading);
             }
         }
@@ -115,9 +138,26 @@ void clock_catch_up(struct world *w, const struct logbook *parent, const struct 
 void clock_show(struct world *w, const struct actor *actor)
 {
     struct range seen = actor->clock_seen;
-    if (actor->clock)
-        revived_poke(w->supervisor, seen.address,
-                     actor->clock + (seen.address - w->recorded->clock.address), seen.size);
+    if (!actor->clock || w->clock_shown == actor->id)
+        return;
+    revived_poke(w->supervisor, seen.address,
+                 actor->clock + (seen.address - w->recorded->clock.address), seen.size);
+    w->clock_shown = actor->id;
+}
+
+/* Shows the pages as the first thread to pass a mark at this address saw them, if any did. */
+static void borrow_reading(struct world *w, uint64_t address)
+{
+    for (uint32_t id = 1; !w->has_clock && id <= w->recorded->trace->thread_count; id++) {
+        struct actor other = {.id = id};
+        pass_mark(w, &other, address);
+        if (other.next_unseen)
+            see_until(w, &other, other.next_unseen, MARKS);
+        clock_show(w, &other);
+        w->clock_shown = 0;
+        w->has_clock = other.clock;
+        free(other.clock);
+    }
 }
 
 enum service clock_on_hook(struct world *w, struct actor *actor)
@@ -126,15 +166,8 @@ enum service clock_on_hook(struct world *w, struct actor *actor)
         return world_stop(w, actor, BRANCH_STARVED,
                           "thread %u reads a clock that the recording never read", actor->id);
     pass_mark(w, actor, actor->rt->pc);
-    /* One that never did sees what the first reader saw, unless somebody has read since. */
-    for (uint32_t id = 1; !actor->clock && !w->has_clock && id <= w->recorded->trace->thread_count;
-         id++) {
-        struct actor other = {.id = id};
-        pass_mark(w, &other, actor->rt->pc);
-        clock_show(w, &other);
-        w->has_clock = other.clock;
-        free(other.clock);
-    }
+    if (!actor->clock)
+        borrow_reading(w, actor->rt->pc);
     w->has_clock = true;
     clock_show(w, actor);
     return SERVED;
@@ -169,7 +202,8 @@ void clock_on_result(struct world *w, struct actor *actor)
         repeat_identity(w, actor);
         return;
     }
-    const struct reading *recorded = take_result(w, actor, mask);
+    const struct reading *recorded = pass_result(w, actor, mask);
+    clock_show(w, actor);
     uint64_t counter = w->counter ? w->counter : w->recorded->trace->run.end_time;
     counter += w->now - w->counter_read_at;
     for (unsigned n = 0, at = 0; n < GPR_COUNT; n++) {

@@ -70,9 +70,7 @@ static int fill(void *making, struct supervisor *s, struct rt_guidance *guidance
         for (uint32_t k = 0;
              k < cut->carried_count && guidance->altered_count < RT_ALTERED_RANGES / 2; k++)
             log_as_altered(guidance, cut->carried[k]);
-        clock_show(w, w->living.at[i]);
     }
-    clock_show(w, actor_of(w, a->at.thread));
     peers_begin(w, m->cut);
     for (const struct edit *e = a->edits.at; e < a->edits.at + a->edits.count; e++) {
         if (guidance->altered_count == RT_ALTERED_RANGES)

@@ -143,6 +143,8 @@ static bool proceed(struct world *w, struct actor *actor)
         service = order_wait(w, actor);
     else if (s->ask == ASK_OUTSIDE)
         clock_on_result(w, actor);
+    else if (s->ask != ASK_SYNC) /* it may have stopped in the middle of a reading */
+        clock_show(w, actor);
     if (service == WAITS)
         w->idle_turns =
             actor->state == ACTOR_READY && w->outcome->spent - w->turn_began < QUIET_INSNS

@@ -26,8 +26,8 @@ struct arrival {
 
 /* What the recording got through one open file description. */
 struct source {
-    uint32_t file, object, maker; /* the trace's ids; `maker` is a process */
-    bool has_peer;                /* another process had it too */
+    uint32_t file, object; /* the trace's ids */
+    bool has_peer;         /* another process had it too */
     VEC(struct arrival) arrivals;
     size_t next;
     uint64_t taken; /* of the next one's bytes */
@@ -105,7 +105,8 @@ struct actor {
 
     uint64_t met_until; /* in the recording, the count after its latest meeting (peers.c) */
 
-    size_t next_mark, next_result, next_identity;
+    size_t next_mark, next_result, next_unseen; /* indices of its recorded readings */
+    size_t next_identity;
     uint8_t *clock; /* the kernel's clock pages as it last saw them */
     struct range clock_seen;
 };
@@ -147,7 +148,8 @@ struct world {
     uint64_t now, turn_began, tickets; /* ticks of virtual time; the outcome's `spent` */
     double ticks_per_ns;
     uint64_t counter, counter_read_at, random;
-    bool has_clock; /* its pages hold a reading */
+    bool has_clock;       /* its pages hold a reading */
+    uint32_t clock_shown; /* the thread whose `clock` they equal, or 0 */
     uint64_t handoffs, lapses;
     unsigned idle_turns; /* in a row, that a thread gave up at once */
     uint64_t *instances; /* of each detour so far, and then of the hold */
@@ -294,6 +296,7 @@ uint64_t signals_due_at(const struct actor *actor);
 
 void clock_learn(struct world *w);
 void clock_catch_up(struct world *w, const struct logbook *parent, const struct cut *cut);
+/* All threads share the clock's pages. Makes them what this one last saw. */
 void clock_show(struct world *w, const struct actor *actor);
 enum service clock_on_hook(struct world *w, struct actor *actor);
 void clock_on_result(struct world *w, struct actor *actor);

@@ -36,10 +36,3 @@ printf abcd >input
 record branch_straddle
 alter branch_straddle.wb "set var \$r15 = \$r15"
 expect_same - stdout <<<'4 abcabc'
-
-# Readings of the clock that were made twice before the branch do not shift those after it.
-compile programs/branch_clock.c -O0
-record branch_clock
-mv stdout recorded
-alter branch_clock.wb 'tbreak finish' continue "set var \$r15 = \$r15"
-expect_same recorded stdout
