@@ -15,7 +15,7 @@
 #include <xxhash.h>
 
 #include "base/out_of_memory.h"
-#include "recorder/snapshot_parts.h"
+#include "recorder/proc.h"
 
 enum {
     PAGE = 4096,

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "recorder/snapshot_parts.h"
+#include "recorder/proc.h"
 
 #define USER_SPACE_END 0x7ffffffff000ULL
 
@@ -59,8 +59,7 @@ static int replace_memory(struct supervisor *s, struct space *space, struct erro
 
 static void set_actions(struct supervisor *s, struct space *space)
 {
-    size_t size;
-    char *status = read_proc_file(process_path(s->first_pid, "status").text, &size);
+    char *status = process_status(s->first_pid);
     uint64_t inherited = status ? proc_field(status, "SigIgn", 16) : ~0ULL;
     free(status);
     for (int signal = 1; signal <= SIGNAL_COUNT; signal++) {
@@ -274,8 +273,7 @@ void revived_signal(struct supervisor *s, struct rt_thread *rt, int signal)
 void revived_signal_sets(struct supervisor *s, const struct rt_thread *rt, uint64_t *blocked,
                          uint64_t *pending)
 {
-    size_t size;
-    char *status = read_proc_file(process_path(real_tid(s, rt), "status").text, &size);
+    char *status = process_status(real_tid(s, rt));
     *blocked = status ? proc_field(status, "SigBlk", 16) : 0;
     *pending = status ? proc_field(status, "SigPnd", 16) | proc_field(status, "ShdPnd", 16) : 0;
     free(status);

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "recorder/snapshot_parts.h"
+#include "recorder/proc.h"
 
 enum { POLL_MICROSECONDS = 1000 };
 
@@ -22,8 +22,7 @@ struct status {
 
 static struct status read_status(pid_t tid)
 {
-    size_t size;
-    char *text = read_proc_file(process_path(tid, "status").text, &size);
+    char *text = process_status(tid);
     if (!text)
         return (struct status){0};
     struct status status = {

@@ -12,14 +12,14 @@
  * so if another thread has just removed the handler, no instruction of the program runs unseen. */
 #include "recorder/supervisor.h"
 
-#include "recorder/runtime/gate.h"
-#include "recorder/snapshot_parts.h"
-
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/ucontext.h>
 #include <unistd.h>
+
+#include "recorder/proc.h"
+#include "recorder/runtime/gate.h"
 
 #define BIT(signal) (1ULL << ((signal)-1))
 #define FAULT_SIGNALS \
@@ -32,8 +32,7 @@ enum disposition { FATAL, STOPS, IGNORED, CAUGHT };
 
 static enum disposition disposition_of(pid_t tid, int signal)
 {
-    size_t size;
-    char *status = read_proc_file(process_path(tid, "status").text, &size);
+    char *status = process_status(tid);
     uint64_t caught = proc_field(status, "SigCgt", 16), ignored = proc_field(status, "SigIgn", 16);
     free(status);
     return caught & BIT(signal)                         ? CAUGHT

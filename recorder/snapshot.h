@@ -48,7 +48,4 @@ int snapshot_running_space(struct snapshots *s, pid_t pid, struct trace_space *s
 /* Fails if the process has loaded code with restartable sequences. */
 int snapshot_refuse_rseq(pid_t pid, struct error *err);
 
-/* The working directory of a process, to free; or NULL. */
-char *snapshot_directory(pid_t pid);
-
 #endif

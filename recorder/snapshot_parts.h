@@ -3,12 +3,12 @@
 #define RECORDER_SNAPSHOT_PARTS_H
 
 #include <libelf.h>
-#include <limits.h>
 #include <pthread.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/map.h"
+#include "recorder/proc.h"
 #include "recorder/snapshot.h"
 
 /* The largest files whose contents are stored. */
@@ -47,24 +47,6 @@ struct snapshots {
     VEC(struct content_job) jobs;
     bool closing;
 };
-
-struct proc_path {
-    char text[64];
-};
-
-/* "/proc/PID/NAME" */
-struct proc_path process_path(pid_t pid, const char *name);
-/* "/proc/TID/FOLDER/FD" */
-struct proc_path descriptor_path(pid_t tid, const char *folder, int fd);
-/* Where a link points, or "" if it cannot be read. */
-void read_link(const char *link, char target[PATH_MAX]);
-/* A whole file of /proc and a zero after it, for the caller to free; or NULL, with errno. */
-char *read_proc_file(const char *path, size_t *size);
-typedef VEC(int) number_vec;
-/* The names in /proc/PID/FOLDER, which are numbers; none if the process has gone. */
-number_vec process_listing(pid_t pid, const char *folder);
-/* The number after "NAME:" at the start of a line, or 0; `text` may be NULL. */
-uint64_t proc_field(const char *text, const char *name, int base);
 
 /* The id of the regular file open as `fd`, which it closes. `writable` says that the program has
  * it open for writing. */

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "recorder/snapshot_parts.h"
+#include "recorder/proc.h"
 
 extern const uint8_t runtime_code[], runtime_code_end[];
 

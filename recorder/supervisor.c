@@ -11,6 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "recorder/proc.h"
+
 void supervisor_fail(struct supervisor *s, const char *format, ...)
 {
     pthread_mutex_lock(&s->lock);
@@ -219,7 +221,7 @@ int recorder_run(pid_t pid, char *const *argv, const struct recorder_options *op
     lift_descriptor_limit();
 
     uint32_t name[13];
-    char *directory = options->attached ? snapshot_directory(pid) : get_current_dir_name();
+    char *directory = options->attached ? process_directory(pid) : get_current_dir_name();
     struct trace_run run = {.argv = (const char *const *)argv,
                             .directory = directory ? directory : "",
                             .processor = processor_name(name),

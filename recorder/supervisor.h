@@ -180,7 +180,7 @@ void park_end(struct supervisor *s);
 /* Begins an epoch when one is due, over as many calls as it takes to park the program. */
 void ring_step(struct supervisor *s);
 
-/* launch.c */
+/* inject.c */
 
 /* Makes a stopped thread run one system call; there must be a `syscall` instruction at `at`. */
 int64_t inject_syscall(pid_t tid, uint64_t at, uint64_t number, const uint64_t args[6]);

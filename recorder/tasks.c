@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "recorder/snapshot_parts.h"
+#include "recorder/proc.h"
 
 unsigned long long *user_gpr(struct user_regs_struct *regs, unsigned n)
 {
