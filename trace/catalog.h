@@ -24,6 +24,11 @@ static inline bool trace_hash_is_set(struct trace_hash hash)
     return hash.low || hash.high;
 }
 
+static inline bool trace_hash_equals(struct trace_hash a, struct trace_hash b)
+{
+    return a.low == b.low && a.high == b.high;
+}
+
 struct trace_run {
     uint32_t argc;
     const char *const *argv;

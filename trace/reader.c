@@ -222,8 +222,7 @@ void *trace_read_blob(const struct trace *trace, struct trace_hash hash, size_t 
     uint8_t *bytes = store_read(trace->store, stream, size, err);
     if (!bytes)
         return NULL;
-    struct trace_hash found = blob_hash(bytes, *size);
-    if (found.low == hash.low && found.high == hash.high)
+    if (trace_hash_equals(blob_hash(bytes, *size), hash))
         return bytes;
     free(bytes);
     error_set(err, "stored content does not match its hash");

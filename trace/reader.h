@@ -36,7 +36,7 @@ struct trace *trace_open(const char *path, struct error *err);
 /* The same for a file that lacks `lender`'s blobs, and the chunks of each log before its own first.
  * The lender must outlast every use of the result. */
 struct trace *trace_open_over(const char *path, const struct trace *lender, struct error *err);
-/* Writes all of it, with what it borrows, in place of any file at `path`. */
+/* Writes all of it, with what it borrows, into the empty file at `path`. */
 int trace_save(const struct trace *trace, const char *path, struct error *err);
 void trace_close(struct trace *trace);
 

@@ -29,9 +29,8 @@ static int bad_piece(const struct trace_store *store, struct stream stream, size
 size_t store_seek(const struct trace_store *store, struct stream stream, uint32_t piece)
 {
     struct key key = key_make(stream, piece);
-    size_t low = PARTITION_POINT(middle, store->entries.count,
-                                 memcmp(&store->entries.at[middle].key, &key, sizeof key) < 0);
-    return low;
+    return PARTITION_POINT(middle, store->entries.count,
+                           memcmp(&store->entries.at[middle].key, &key, sizeof key) < 0);
 }
 
 size_t store_pieces(const struct trace_store *store, struct stream stream)

@@ -393,7 +393,8 @@ struct trace_hash volume_put_blob_from(struct volume *v, int fd, size_t size)
 
     bool is_new = good && !blob_is_stored(v, hash, size);
     for (uint32_t piece = 0; is_new && good && piece < pieces; piece++) {
-        good = read_piece(fd, size, piece, bytes, state, &again) && again.low == hashes[piece].low;
+        good = read_piece(fd, size, piece, bytes, state, &again) &&
+               trace_hash_equals(again, hashes[piece]);
         if (good)
             put_piece(v, blob_key(hash, piece), bytes, blob_piece_size(size, piece));
     }

@@ -180,7 +180,7 @@ struct trace_hash trace_put_blob_from(struct trace_writer *w, int fd, size_t siz
     struct trace_hash again =
         w->epochs[1] ? volume_put_blob_from(epoch_volume(w->epochs[1]), fd, size) : hash;
     pthread_rwlock_unlock(&w->lock);
-    return hash.low == again.low && hash.high == again.high ? hash : (struct trace_hash){0};
+    return trace_hash_equals(hash, again) ? hash : (struct trace_hash){0};
 }
 
 int trace_writer_commit(struct trace_writer *w, struct error *err)

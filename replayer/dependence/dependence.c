@@ -147,7 +147,7 @@ static int compare(struct trial *t)
         return 0;
     }
     struct trace_hash a = program_hash(t, SEQUENTIAL), b = program_hash(t, PARALLEL);
-    t->is_same_program = a.low == b.low && a.high == b.high;
+    t->is_same_program = trace_hash_equals(a, b);
     return gather_evidence(t) || check_kinship(t) ? -1 : verdict_give(t);
 }
 
