@@ -5,8 +5,6 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
-
 /* A blocked call is made again, by its own instruction. Until then it counts as interrupted, so a
  * signal that has come meanwhile ends it as it would have. */
 static void prepare_restart(struct task *task, const struct user_regs_struct *regs)
@@ -52,11 +50,10 @@ static struct space *create_space(struct supervisor *s, tid_vec tids, struct err
     if (!space)
         return NULL;
     space->arena->allows_rseq = true;
-    space->arena->shows_flags =
-        record.caught_signals & (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE));
+    space->arena->shows_flags = record.caught_signals & RT_FLAG_SHOWING_SIGNALS;
     int64_t heap_end =
         inject_syscall(first->tid, SPACE_SYMBOL(space, syscall_insn), SYS_brk, (uint64_t[6]){0});
-    space->heap_end = heap_end > 0 ? (heap_end + PAGE_SIZE - 1) & PAGE_MASK : 0;
+    space->heap_end = heap_end > 0 ? whole_pages(heap_end) : 0;
     return space;
 }
 

@@ -6,11 +6,6 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
-static uint64_t whole_pages(uint64_t size)
-{
-    return (size + 4095) & -4096ULL;
-}
-
 static void put(struct task *task, struct trace_mapping mapping)
 {
     struct space *space = task->space;

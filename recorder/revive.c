@@ -14,8 +14,6 @@
 
 #include "recorder/proc.h"
 
-#define USER_SPACE_END 0x7ffffffff000ULL
-
 enum { HUGE_REGION = 4 << 20 };
 
 static int64_t inject(struct space *space, pid_t tid, uint64_t number, uint64_t a, uint64_t b,
@@ -64,11 +62,11 @@ static void set_actions(struct supervisor *s, struct space *space)
     free(status);
     for (int signal = 1; signal <= SIGNAL_COUNT; signal++) {
         const struct kernel_action *action = &s->revival->actions[signal - 1];
-        if (action->handler || inherited >> (signal - 1) & 1)
+        if (action->handler || inherited & SIGNAL_BIT(signal))
             inject(space, s->first_pid, SYS_rt_sigaction, signal,
                    lend(space, 0, action, sizeof *action), 0, sizeof action->mask);
-        space->arena->shows_flags |= action->flags & SA_SIGINFO &&
-                                     (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE);
+        space->arena->shows_flags |=
+            action->flags & SA_SIGINFO && SIGNAL_BIT(signal) & RT_FLAG_SHOWING_SIGNALS;
     }
 }
 

@@ -19,8 +19,8 @@ enum {
 };
 
 /* The arena and the predictors lie between these. */
-#define REVIVED_RESERVED_START 0x10f000000000ULL
-#define REVIVED_RESERVED_END 0x310100000000ULL
+#define REVIVED_RESERVED_START RT_ARENA_HINT
+#define REVIVED_RESERVED_END (RT_PREDICTOR_HINT(RT_MAX_THREADS) + (1ULL << 32))
 
 /* As rt_sigaction has it. */
 struct kernel_action {

@@ -21,12 +21,14 @@
 #include "recorder/proc.h"
 #include "recorder/runtime/gate.h"
 
-#define BIT(signal) (1ULL << ((signal)-1))
-#define FAULT_SIGNALS \
-    (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGSYS))
-#define HARMLESS_SIGNALS (BIT(SIGCHLD) | BIT(SIGURG) | BIT(SIGWINCH))
+#define FAULT_SIGNALS                                                                     \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) | \
+     SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
+#define HARMLESS_SIGNALS (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
 
-#define JOB_SIGNALS (BIT(SIGSTOP) | BIT(SIGTSTP) | BIT(SIGTTIN) | BIT(SIGTTOU) | BIT(SIGCONT))
+#define JOB_SIGNALS                                                                          \
+    (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | \
+     SIGNAL_BIT(SIGCONT))
 
 enum disposition { FATAL, STOPS, IGNORED, CAUGHT };
 
@@ -35,10 +37,10 @@ static enum disposition disposition_of(pid_t tid, int signal)
     char *status = process_status(tid);
     uint64_t caught = proc_field(status, "SigCgt", 16), ignored = proc_field(status, "SigIgn", 16);
     free(status);
-    return caught & BIT(signal)                         ? CAUGHT
-           : (ignored | HARMLESS_SIGNALS) & BIT(signal) ? IGNORED
-           : JOB_SIGNALS & BIT(signal)                  ? STOPS
-                                                        : FATAL;
+    return caught & SIGNAL_BIT(signal)                         ? CAUGHT
+           : (ignored | HARMLESS_SIGNALS) & SIGNAL_BIT(signal) ? IGNORED
+           : JOB_SIGNALS & SIGNAL_BIT(signal)                  ? STOPS
+                                                               : FATAL;
 }
 
 static void resume(const struct task *task, int signal)
@@ -206,7 +208,7 @@ static void hold(struct task *task, struct user_regs_struct *regs, const siginfo
     uint64_t mask;
     ptrace(PTRACE_GETSIGMASK, task->tid, 8, &mask);
     if (task->holding) { /* passed back while blocked, a signal is queued again */
-        mask |= BIT(info->si_signo);
+        mask |= SIGNAL_BIT(info->si_signo);
         ptrace(PTRACE_SETSIGMASK, task->tid, 8, &mask);
         resume(task, info->si_signo);
         return;
@@ -214,7 +216,8 @@ static void hold(struct task *task, struct user_regs_struct *regs, const siginfo
     task->holding = true;
     task->held = *info;
     task->mask = mask;
-    mask = (mask | ~FAULT_SIGNALS) & ~BIT(SIGTRAP); /* a fault that is blocked loses its handler */
+    mask = (mask | ~FAULT_SIGNALS) &
+           ~SIGNAL_BIT(SIGTRAP); /* a fault that is blocked loses its handler */
     ptrace(PTRACE_SETSIGMASK, task->tid, 8, &mask);
     __atomic_store_n(&task->rt->pending, PENDING_SIGNAL, __ATOMIC_SEQ_CST);
     uint64_t window = SPACE_SYMBOL(task->space, syscall_window);
@@ -301,7 +304,8 @@ void signal_on_stop(struct task *task, int signal)
     const struct revival *revival = task->space->supervisor->revival;
     if (revival && info.si_code <= 0 && info.si_pid == getpid())
         info.si_pid = revival->process.pid; /* we sent it on the program's behalf */
-    bool raised_here = BIT(signal) & FAULT_SIGNALS & ~BIT(SIGSYS) && info.si_code > 0 &&
+    bool raised_here = SIGNAL_BIT(signal) & FAULT_SIGNALS & ~SIGNAL_BIT(SIGSYS) &&
+                       info.si_code > 0 &&
                        regs.rip != SPACE_SYMBOL(task->space, syscall_insn) + SYSCALL_BYTES;
     if (task->injecting)
         on_stop_while_injecting(task, &regs, &info);

@@ -15,9 +15,6 @@
 
 extern const uint8_t runtime_code[], runtime_code_end[];
 
-/* Just below the predictors; see the runtime. */
-#define ARENA_HINT 0x10f000000000
-
 /* Each costs a thread, a descriptor and some memory. */
 enum { MOST_SPACES = 2048 };
 
@@ -46,7 +43,7 @@ static int64_t map_file(const struct space *space, pid_t pid, uint64_t at, uint6
     if (fd < 0)
         return fd;
     int64_t base = inject_syscall(pid, at, SYS_mmap,
-                                  (uint64_t[6]){space->base ?: ARENA_HINT, sizeof *space->arena,
+                                  (uint64_t[6]){space->base ?: RT_ARENA_HINT, sizeof *space->arena,
                                                 PROT_READ | PROT_EXEC,
                                                 MAP_SHARED | (space->base ? MAP_FIXED : 0), fd});
     inject(pid, at, SYS_close, fd, 0, 0);
@@ -59,8 +56,8 @@ static int64_t map_segment(const struct space *space, pid_t pid, uint64_t at, in
     int64_t base = space->base
                        ? (int64_t)space->base
                        : inject_syscall(pid, at, SYS_mmap,
-                                        (uint64_t[6]){ARENA_HINT, sizeof *space->arena, PROT_NONE,
-                                                      MAP_PRIVATE | MAP_ANONYMOUS, -1});
+                                        (uint64_t[6]){RT_ARENA_HINT, sizeof *space->arena,
+                                                      PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1});
     return base < 0 ? base : inject(pid, at, SYS_shmat, segment, base, SHM_REMAP | SHM_EXEC);
 }
 

@@ -31,6 +31,7 @@ enum {
     FLAG_AF = 0x010,
     FLAG_ZF = 0x040,
     FLAG_SF = 0x080,
+    FLAG_TF = 0x100,
     FLAG_DF = 0x400,
     FLAG_OF = 0x800,
     FLAGS_STATUS = FLAG_CF | FLAG_PF | FLAG_AF | FLAG_ZF | FLAG_SF | FLAG_OF,

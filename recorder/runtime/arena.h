@@ -23,6 +23,23 @@ enum {
     RT_STRIPES = 4096,
 };
 
+#define USER_SPACE_END 0x7ffffffff000ULL
+
+/* Where we ask for our mappings: far from where the kernel puts the program's own, which so stay
+ * close together and seldom share slots of a predictor. */
+#define RT_ARENA_HINT 0x10f000000000ULL
+#define RT_PREDICTOR_HINT(slot) (0x110000000000ULL + ((uint64_t)(slot) << 33))
+
+/* For a valid signal: its place in the kernel's sets. */
+#define SIGNAL_BIT(signal) (1ULL << ((int)(signal)-1))
+/* An SA_SIGINFO handler for one of these sets the arena's `shows_flags`. */
+#define RT_FLAG_SHOWING_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE))
+
+static inline uint64_t whole_pages(uint64_t size)
+{
+    return (size + 4095) & -4096ULL;
+}
+
 /* The runtime's code begins with the offsets of places that the supervisor must know. */
 struct rt_symbols {
     uint32_t start;          /* void (struct rt_thread *), by its address in the arena */

@@ -90,11 +90,9 @@ static _Noreturn void enter_block(struct rt_thread *t, enum rt_request_kind kind
     resume_settled(t, t->arena->cache + entry);
 }
 
-/* Far from where the kernel puts the program's own mappings, which so stay close together and
- * seldom share slots of a predictor. */
 static bool map_predictor(struct rt_thread *shared)
 {
-    uint64_t hint = 0x110000000000 + ((uint64_t)(shared->slot - shared->arena->slots) << 33);
+    uint64_t hint = RT_PREDICTOR_HINT(shared->slot - shared->arena->slots);
     uint64_t size = PAGE + X86_PREDICTOR_BYTES;
     int64_t base = rt_map(hint - PAGE, size, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);

@@ -3,8 +3,6 @@
 
 #include "recorder/runtime/runtime.h"
 
-enum { FLAG_TRAP = 0x100 };
-
 static uint32_t xsave_extent(const struct xstate_layout *layout, uint64_t parts, bool compacted)
 {
     uint32_t end = XSTATE_HEADER_END;
@@ -80,7 +78,7 @@ static void store(struct rt_thread *t, uint64_t address, unsigned size, uint64_t
 static uint64_t emulate_popf(struct rt_thread *t, unsigned size)
 {
     uint64_t rflags = load(t, t->cpu.host[GPR_RSP], size);
-    if (rflags & FLAG_TRAP)
+    if (rflags & FLAG_TF)
         rt_refuse(t, REFUSE_TRAP_FLAG);
     rt_set_rflags(t, size == 2 ? (rt_rflags(t) & ~0xffffULL) | rflags : rflags);
     t->cpu.host[GPR_RSP] += size;

@@ -93,7 +93,7 @@ static inline __attribute__((always_inline)) void log_event(struct rt_thread *t,
                                                             struct trace_event event)
 {
     uint8_t *at = log_begin(t, event);
-    if (event.bytes && trace_event_fields(event.kind) & EVENT_HAS_BYTES && event.bytes) {
+    if (event.bytes && trace_event_fields(event.kind) & EVENT_HAS_BYTES) {
         __builtin_memcpy(at, event.bytes, event.size);
         at += event.size;
     }

@@ -79,10 +79,9 @@ static bool changes_mappings(const struct effects_call *call)
 
 static bool installs_fault_handler(const struct effects_call *call)
 {
-    int signal = (int)call->args[0];
     struct sigaction action;
     return call->number == __NR_rt_sigaction && !call->result && call->args[1] &&
-           (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE) &&
+           SIGNAL_BIT(call->args[0]) & RT_FLAG_SHOWING_SIGNALS &&
            rt_copy(&action, call->args[1], sizeof action) && action.sa_flags & SA_SIGINFO;
 }
 
@@ -176,7 +175,6 @@ static void make_sigreturn(struct rt_thread *t)
 
 void rt_sigreturn_landed(struct rt_thread *t, uint64_t rflags)
 {
-    enum { FLAG_TRAP = 0x100 };
     log_call(t, &(struct trace_syscall){.result = (int64_t)t->cpu.host[GPR_RAX]}, rt_now());
     t->count++;
     t->pc = t->call.saved[0];
@@ -184,8 +182,8 @@ void rt_sigreturn_landed(struct rt_thread *t, uint64_t rflags)
     t->cpu.home[X86_BUDGET] = t->cpu.host[X86_BUDGET];
     rt_set_rflags(t, (rflags & ~(uint64_t)FLAGS_STATUS) | x86_flags_unpack(t->cpu.host_flags));
     log_state(t);
-    t->rflags_rest |= rflags & FLAG_TRAP;
-    if (rflags & FLAG_TRAP)
+    t->rflags_rest |= rflags & FLAG_TF;
+    if (rflags & FLAG_TF)
         rt_refuse(t, REFUSE_TRAP_FLAG);
     rt_dispatch(t);
 }
@@ -199,7 +197,7 @@ static bool make_arch_prctl(struct rt_thread *t)
     if (code == ARCH_GET_GS) {
         call->result = rt_copy((void *)call->args[1], (uint64_t)&t->cpu.gs_base, 8) ? 0 : -EFAULT;
     } else if (code == ARCH_SET_GS) {
-        call->result = call->args[1] < (1ULL << 47) - 4096 ? 0 : -EPERM;
+        call->result = call->args[1] < USER_SPACE_END ? 0 : -EPERM;
     } else if (code == ARCH_SET_CPUID ||
                (code >= SHADOW_STACK_FIRST && code <= SHADOW_STACK_LAST)) {
         call->result = -EINVAL;

@@ -10,16 +10,10 @@
 
 /* Where the recording has no address to offer. */
 #define SPARE_TOP 0x6f0000000000ULL
-#define USER_TOP 0x7ffffffff000ULL
-
-static uint64_t whole_pages(uint64_t size)
-{
-    return (size + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES;
-}
 
 static bool is_the_programs(uint64_t address, uint64_t size)
 {
-    return address <= USER_TOP && size <= USER_TOP - address &&
+    return address <= USER_SPACE_END && size <= USER_SPACE_END - address &&
            (address + size <= REVIVED_RESERVED_START || address >= REVIVED_RESERVED_END);
 }
 
@@ -203,19 +197,17 @@ static void load_changed(struct world *w, struct node *node, struct trace_mappin
 void addresses_mapped(void *world, struct trace_mapping *m)
 {
     struct world *w = world;
-    struct range range = {m->address, m->size};
     if (m->op == TRACE_MAP && m->object)
-        load_object(w, m->object, m->offset, range);
+        load_object(w, m->object, m->offset, (struct range){m->address, m->size});
     if (m->op == TRACE_MAP && w->mapping && node_is_changed(w->mapping->node))
         load_changed(w, w->mapping->node, m);
     w->mapping = NULL;
     regions_apply(&w->regions, w->parent, m);
-    if (m->op == TRACE_REMAP && m->size > m->old_size)
-        range = (struct range){m->address + m->old_size, m->size - m->old_size};
-    else if (m->op != TRACE_DISCARD)
-        return;
+    struct range range = range_reverted(m);
     for (const struct region *r = regions_from(&w->regions, range.address);
-         r < w->regions.at + w->regions.count && r->address < range.address + range.size; r++) {
+         range.size && r < w->regions.at + w->regions.count &&
+         r->address < range.address + range.size;
+         r++) {
         struct range both = range_common(range, (struct range){r->address, r->size});
         if (r->object)
             load_object(w, r->object, r->offset + both.address - r->address, both);

@@ -174,11 +174,9 @@ int mirror_apply(struct mirror *mirror, region_vec *regions, const struct trace_
     if (m->op == TRACE_REMAP)
         move(mirror, m);
     regions_apply(regions, mirror->trace, m);
-    if (m->op == TRACE_REMAP && m->size > m->old_size)
-        return revert(mirror, regions,
-                      (struct range){m->address + m->old_size, m->size - m->old_size}, err);
-    if (m->op == TRACE_DISCARD)
-        return revert(mirror, regions, (struct range){m->address, m->size}, err);
+    struct range reverted = range_reverted(m);
+    if (reverted.size)
+        return revert(mirror, regions, reverted, err);
     return m->op == TRACE_MAP ? load(mirror, m, err) : 0;
 }
 

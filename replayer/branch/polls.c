@@ -194,9 +194,11 @@ static enum service serve(struct world *w, struct actor *actor, struct call *cal
                           struct question *q)
 {
     const struct call *answer = answers_peek(w, call, 0), *next = answers_peek(w, call, 1);
-    if (find_ready(w, q, answer ? answer->time - answer->made.duration : 0, !answer))
-        return find_ready(w, q, answer ? answer->time - answer->made.duration : 0, true),
-               tell(w, call, q);
+    uint64_t asked_at = answer ? answer->time - answer->made.duration : 0;
+    if (find_ready(w, q, asked_at, !answer)) {
+        find_ready(w, q, asked_at, true);
+        return tell(w, call, q);
+    }
     if (answer && q->has_stream && q->ticks && answers_wait(w, actor, answer))
         return WAITS;
     if (!answer || answer->made.result > 0) {

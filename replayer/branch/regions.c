@@ -6,9 +6,8 @@
 
 static size_t index_from(const region_vec *regions, uint64_t address)
 {
-    size_t low = PARTITION_POINT(middle, regions->count,
-                                 regions->at[middle].address + regions->at[middle].size <= address);
-    return low;
+    return PARTITION_POINT(middle, regions->count,
+                           regions->at[middle].address + regions->at[middle].size <= address);
 }
 
 const struct region *regions_from(const region_vec *regions, uint64_t address)
@@ -79,6 +78,13 @@ bool region_opens(const struct trace *trace, const struct trace_mapping *m)
         return m->op == TRACE_FORGET && !m->thread;
     return m->shared || (m->object && !trace_hash_is_set(m->content) &&
                          !trace_hash_is_set(trace->objects[m->object - 1].content));
+}
+
+struct range range_reverted(const struct trace_mapping *m)
+{
+    if (m->op == TRACE_REMAP && m->size > m->old_size)
+        return (struct range){m->address + m->old_size, m->size - m->old_size};
+    return m->op == TRACE_DISCARD ? (struct range){m->address, m->size} : (struct range){0};
 }
 
 void regions_apply(region_vec *regions, const struct trace *trace, const struct trace_mapping *m)

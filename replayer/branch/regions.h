@@ -16,6 +16,8 @@ typedef VEC(struct region) region_vec;
 
 /* Whether a mapping record makes its range open. */
 bool region_opens(const struct trace *trace, const struct trace_mapping *mapping);
+/* The pages that a record sends back to zeros or to their file, but does not map anew. */
+struct range range_reverted(const struct trace_mapping *mapping);
 void regions_apply(region_vec *regions, const struct trace *trace,
                    const struct trace_mapping *mapping);
 /* The first region that ends after an address; one past the last if there is none. */

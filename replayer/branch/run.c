@@ -191,7 +191,7 @@ static int revive(struct making *m, uint32_t space, struct error *err)
         .time = time,
         .regions = m->regions.at,
         .region_count = m->regions.count,
-        .heap_end = (w->program_break + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES,
+        .heap_end = whole_pages(w->program_break),
         .vdso = m->parent->vdso.address,
         .threads = m->threads.at,
         .living = m->threads.count,

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#define BIT(signal) (1ULL << ((int)(signal)-1))
-
 static bool is_signal(uint64_t number)
 {
     return (uint32_t)number - 1 < SIGNAL_COUNT;
@@ -19,7 +17,7 @@ void signals_begin(struct world *w)
     const struct trace_space *space = &w->recorded->trace->spaces[w->recorded->lineage.at[0] - 1];
     for (int signal = 1; signal <= SIGNAL_COUNT; signal++)
         w->actions[signal - 1] = (struct kernel_action){
-            .handler = space->ignored_signals & BIT(signal) ? (uint64_t)SIG_IGN : 0};
+            .handler = space->ignored_signals & SIGNAL_BIT(signal) ? (uint64_t)SIG_IGN : 0};
     w->pending = 0;
     for (size_t i = 0; i < w->actors.count; i++) {
         struct actor *a = w->actors.at[i];
@@ -44,9 +42,9 @@ static void note_handler(struct world *w, struct actor *actor, const struct call
 {
     int signal = (int)call->made.args[0];
     struct kernel_action *action = &w->actions[signal - 1];
-    static const uint64_t provoked =
-        BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGPIPE);
-    if (w->is_learning && !((actor->pending | w->pending | provoked) & BIT(signal))) {
+    static const uint64_t provoked = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) |
+                                     SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGPIPE);
+    if (w->is_learning && !((actor->pending | w->pending | provoked) & SIGNAL_BIT(signal))) {
         bool interrupts =
             call > w->book->threads[call->thread - 1].calls.at && call[-1].made.result == -EINTR &&
             call[-1].made.number != SYS_rt_sigreturn && call[-1].count + 1 == call->count;
@@ -61,9 +59,9 @@ static void note_handler(struct world *w, struct actor *actor, const struct call
             break;
         actor->next_signal++;
     }
-    *(actor->pending & BIT(signal) ? &actor->pending : &w->pending) &= ~BIT(signal);
+    *(actor->pending & SIGNAL_BIT(signal) ? &actor->pending : &w->pending) &= ~SIGNAL_BIT(signal);
     *VEC_PUSH(&actor->handler_masks) = actor->mask;
-    actor->mask |= action->mask | (action->flags & SA_NODEFER ? 0 : BIT(signal));
+    actor->mask |= action->mask | (action->flags & SA_NODEFER ? 0 : SIGNAL_BIT(signal));
     action->handler = action->flags & SA_RESETHAND ? 0 : action->handler;
 }
 
@@ -79,16 +77,17 @@ static void note_mask(const struct world *w, struct actor *actor, const struct c
 
 static bool is_ignored(const struct world *w, int signal)
 {
-    static const uint64_t harmless = BIT(SIGCHLD) | BIT(SIGURG) | BIT(SIGWINCH) | BIT(SIGCONT) |
-                                     BIT(SIGTSTP) | BIT(SIGTTIN) | BIT(SIGTTOU);
+    static const uint64_t harmless =
+        SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT) |
+        SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
     uint64_t handler = w->actions[signal - 1].handler;
-    return handler == (uint64_t)SIG_IGN || (!handler && harmless & BIT(signal)) ||
+    return handler == (uint64_t)SIG_IGN || (!handler && harmless & SIGNAL_BIT(signal)) ||
            signal == SIGSTOP;
 }
 
 static bool stays_pending(const struct world *w, const struct actor *actor, uint64_t signal)
 {
-    return is_signal(signal) && (actor->mask & BIT(signal) || !is_ignored(w, (int)signal));
+    return is_signal(signal) && (actor->mask & SIGNAL_BIT(signal) || !is_ignored(w, (int)signal));
 }
 
 /* Only before the cut: what is sent and not yet taken is sent again. */
@@ -111,18 +110,18 @@ static void note_past(struct world *w, struct actor *actor, const struct call *c
         break;
     case SYS_kill:
         if ((!(int)args[0] || (int)args[0] == w->process->pid) && stays_pending(w, actor, args[1]))
-            w->pending |= BIT(args[1]);
+            w->pending |= SIGNAL_BIT(args[1]);
         break;
     case SYS_tkill:
     case SYS_tgkill:
         args += call->made.number == SYS_tgkill;
         if ((target = actor_with_tid(w, (int)args[0])) && stays_pending(w, target, args[1]))
-            target->pending |= BIT(args[1]);
+            target->pending |= SIGNAL_BIT(args[1]);
         break;
     case SYS_rt_sigtimedwait:
         if (is_signal(call->made.result)) {
-            actor->pending &= ~BIT(call->made.result);
-            w->pending &= ~BIT(call->made.result);
+            actor->pending &= ~SIGNAL_BIT(call->made.result);
+            w->pending &= ~SIGNAL_BIT(call->made.result);
         }
         break;
     default:
@@ -157,14 +156,14 @@ static bool blocks(const struct world *w, const struct actor *actor, int signal)
 {
     uint64_t blocked, pending;
     revived_signal_sets(w->supervisor, actor->rt, &blocked, &pending);
-    return blocked & BIT(signal);
+    return blocked & SIGNAL_BIT(signal);
 }
 
 /* A thread that is new, or was running, gets it when it next asks. */
 void signal_send(struct world *w, struct actor *actor, int signal)
 {
     if (!actor->rt) {
-        actor->pending |= BIT(signal);
+        actor->pending |= SIGNAL_BIT(signal);
         return;
     }
     bool is_blocked = blocks(w, actor, signal);
@@ -182,7 +181,7 @@ static void send_to_process(struct world *w, struct actor *sender, int signal)
     struct actor *taker = blocks(w, sender, signal) ? NULL : sender;
     for (size_t i = 0; !taker && i < w->living.count; i++) {
         struct actor *a = w->living.at[i];
-        taker = a->rt && (a->wait.signals & BIT(signal) || !blocks(w, a, signal)) ? a : NULL;
+        taker = a->rt && (a->wait.signals & SIGNAL_BIT(signal) || !blocks(w, a, signal)) ? a : NULL;
     }
     if (taker)
         signal_send(w, taker, signal);
@@ -203,9 +202,10 @@ uint64_t signals_due_at(const struct actor *actor)
 bool signals_arrive(struct world *w, struct actor *actor, bool anyway)
 {
     for (int signal = 1; (actor->pending || w->pending) && signal <= SIGNAL_COUNT; signal++) {
-        bool to_thread = actor->pending & BIT(signal), to_process = w->pending & BIT(signal);
-        actor->pending &= ~BIT(signal);
-        w->pending &= ~BIT(signal);
+        bool to_thread = actor->pending & SIGNAL_BIT(signal),
+             to_process = w->pending & SIGNAL_BIT(signal);
+        actor->pending &= ~SIGNAL_BIT(signal);
+        w->pending &= ~SIGNAL_BIT(signal);
         if (to_thread)
             signal_send(w, actor, signal);
         if (to_process)
