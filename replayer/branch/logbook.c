@@ -21,7 +21,7 @@ struct loaded_chunk {
 /* What the readers of all segments share. */
 struct readers {
     const struct logbook *book;
-    struct map mappings; /* by mapping_key: the first of a call's records */
+    struct map mappings; /* by position: the first of a call's records */
     atomic_size_t takings;
     struct reader *all;
 };
@@ -46,11 +46,6 @@ static uint8_t *keep(struct reader *r, const struct trace_event *event)
     }
     r->slab_left -= event->size;
     return r->slab ? memcpy(r->slab + r->slab_left, event->bytes, event->size) : NULL;
-}
-
-static uint64_t mapping_key(uint32_t thread, uint64_t count)
-{
-    return count * 0x9e3779b97f4a7c15 + thread;
 }
 
 /* These hand something over without waiting, and another thread may have it before they return. */
@@ -86,7 +81,8 @@ static void add_call(struct reader *r, const struct trace_segment *segment,
         call.made.file = call.made.source = 0;
     call.made.duration = min_u64(call.made.duration, call.time);
     call.time -= acts_at_entry(&call.made) ? call.made.duration : 0;
-    call.mappings = (void *)map_get(&r->shared->mappings, mapping_key(call.thread, call.count));
+    call.mappings = (void *)map_get(&r->shared->mappings,
+                                    position_key((struct position){call.thread, call.count}));
     for (const struct trace_mapping *m = call.mappings;
          m && m < trace->mappings + trace->mapping_count && m->thread == call.thread &&
          m->count == call.count;
@@ -235,7 +231,8 @@ static int read_segments(struct logbook *book, struct inspector *in, struct erro
     for (size_t i = trace->mapping_count; i--;)
         if (trace->mappings[i].thread)
             map_put(&readers.mappings,
-                    mapping_key(trace->mappings[i].thread, trace->mappings[i].count),
+                    position_key(
+                        (struct position){trace->mappings[i].thread, trace->mappings[i].count}),
                     (uint64_t)&trace->mappings[i]);
     int status = crew_run(in, errands.at, errands.count, read_segment, &readers, err);
     for (size_t i = 0; i < errands.count; i++)

@@ -38,6 +38,12 @@ static inline bool range_holds(struct range outer, struct range inner)
     return offset < outer.size && inner.size <= outer.size - offset;
 }
 
+/* A key for a map. */
+static inline uint64_t position_key(struct position at)
+{
+    return (uint64_t)at.thread << 44 ^ at.count;
+}
+
 struct inspector {
     const struct trace *trace;
     struct symbols *symbols;

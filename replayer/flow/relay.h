@@ -23,10 +23,4 @@ typedef VEC(struct relay) relay_list;
 void relays_find(const struct relays *relays, struct position at, struct range part,
                  relay_list *found);
 
-/* A key for a map. */
-static inline uint64_t position_key(struct position at)
-{
-    return (uint64_t)at.thread << 44 ^ at.count;
-}
-
 #endif

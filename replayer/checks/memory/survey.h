@@ -52,11 +52,6 @@ struct survey *surveys_new(const struct trace *trace);
 void surveys_free(struct survey *surveys, size_t count);
 int survey_code(struct survey *survey, struct symbols *symbols, struct error *err);
 
-static inline uint64_t position_key(struct position at)
-{
-    return (uint64_t)at.thread * 0x9e3779b97f4a7c15 + at.count;
-}
-
 static inline bool range_has(struct range range, uint64_t address)
 {
     return address - range.address < range.size;
