@@ -25,6 +25,8 @@ enum gpr {
     GPR_COUNT
 };
 
+enum { RED_ZONE_BYTES = 128 }; /* below rsp, where a function that calls none may keep things */
+
 enum {
     FLAG_CF = 0x001,
     FLAG_PF = 0x004,

@@ -9,8 +9,6 @@
 #include "cli/gdb/server.h"
 #include "cli/shell/branches.h"
 
-enum { RED_ZONE = 128 };
-
 struct gdb_writes {
     struct alteration pending; /* its thread is 0 if there is none */
 
@@ -140,8 +138,8 @@ static int call(struct server *s, uint64_t returns_to, struct trace_regs before)
     struct alteration all = w->pending, frame = {all.at, all.time, true, all.regs, .is_call = true};
     w->pending = (struct alteration){.at = all.at, .time = all.time};
     for (const struct edit *e = all.edits.at; e < all.edits.at + all.edits.count; e++) {
-        bool is_frame =
-            e->address >= all.regs.gpr[GPR_RSP] && e->address < before.gpr[GPR_RSP] - RED_ZONE;
+        bool is_frame = e->address >= all.regs.gpr[GPR_RSP] &&
+                        e->address < before.gpr[GPR_RSP] - RED_ZONE_BYTES;
         alteration_add_edit(is_frame || w->state == RESUMED ? &frame : &w->pending, e->address,
                             e->bytes, e->size);
     }

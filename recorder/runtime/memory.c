@@ -164,11 +164,12 @@ static bool refresh(struct rt_thread *t, uint64_t address, uint64_t size)
 /* Further from the stack's top, the pages between might not be stack. */
 void log_stack(struct rt_thread *t)
 {
-    enum { RED_ZONE = 128, DEEPEST = 256 << 10 };
+    enum { DEEPEST = 256 << 10 };
     uint64_t fresh[PAGE / 8], sp = *x86_context_gpr(&t->cpu, GPR_RSP);
     if (t->stack_top - sp > DEEPEST)
         return;
-    for (uint64_t page = (sp - RED_ZONE) & -(uint64_t)PAGE; page < t->stack_top; page += PAGE) {
+    for (uint64_t page = (sp - RED_ZONE_BYTES) & -(uint64_t)PAGE; page < t->stack_top;
+         page += PAGE) {
         if (!rt_copy(fresh, page, PAGE))
             continue;
         log_event(t, (struct trace_event){.kind = EVENT_PATCH,

@@ -11,7 +11,6 @@
 
 enum {
     MAX_DESCRIBED = 100,
-    RED_ZONE_BYTES = 128,
     STORING_INSTRUCTIONS = 4, /* after a call, by which its result is in its variable */
     /* Details take another pass. With no debug information they tell too little for a long one. */
     BARE_INSTRUCTIONS = 200000000,

@@ -8,7 +8,7 @@
 #include "replayer/debug/part.h"
 #include "replayer/debug/timeline.h"
 
-enum { RED_ZONE = 128, MOST_FRAMES = 100000 };
+enum { MOST_FRAMES = 100000 };
 /* How far below its first stack pointer a thread's frames are looked for, and how far above it
  * its thread-local blocks. */
 enum { STACK_REACH = 1 << 30, TLS_REACH = 1 << 20 };
@@ -104,12 +104,12 @@ static int name_in_frame(struct eval *e, struct question *q)
 
 static int name_local(struct eval *e, struct question *q)
 {
-    uint64_t address = q->range.address, bottom = e->frame.regs[COLUMN_RSP] - RED_ZONE;
+    uint64_t address = q->range.address, bottom = e->frame.regs[COLUMN_RSP] - RED_ZONE_BYTES;
     if (address - bottom > STACK_REACH)
         return 0;
     for (size_t level = 0; level < MOST_FRAMES; level++) {
         int found = view_frame(e->view, level, &e->frame, e->err);
-        if (found <= 0 || e->frame.regs[COLUMN_RSP] - RED_ZONE > address)
+        if (found <= 0 || e->frame.regs[COLUMN_RSP] - RED_ZONE_BYTES > address)
             return found < 0 ? -1 : 0;
         if (name_in_frame(e, q))
             return 1;

@@ -16,8 +16,6 @@ int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t ip, un
 enum { PRESERVED = 1 << COLUMN_RBX | 1 << COLUMN_RBP | 0xf << 12 };
 enum { ALWAYS_KNOWN = 1 << COLUMN_PC | 1 << COLUMN_RSP };
 
-enum { RED_ZONE = 128 };
-
 enum outcome { FOUND, OUTERMOST, UNKNOWN_MEMORY, NO_RULES };
 
 struct step {
@@ -53,7 +51,7 @@ static int access_memory(unw_addr_space_t space __attribute__((unused)), unw_wor
     /* A stack may lie in the program's data. */
     bool in_file = address >= module->start && address < module->end &&
                    !(step->frame->regs[COLUMN_RSP] >= module->start &&
-                     step->frame->regs[COLUMN_RSP] <= address + RED_ZONE);
+                     step->frame->regs[COLUMN_RSP] <= address + RED_ZONE_BYTES);
     for (size_t size = sizeof *word; in_file && size; size--) {
         const uint8_t *bytes = image_bytes_at(step->image, address - module->bias, size);
         if (bytes) {

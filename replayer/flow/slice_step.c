@@ -3,8 +3,6 @@
 
 #include "replayer/flow/slicer.h"
 
-enum { RED_ZONE = 128 };
-
 static void add_lines(struct slicer *s, uint32_t number)
 {
     while (s->lines.count < number) {
@@ -337,7 +335,7 @@ static void pass_frame(struct slicer *s, const struct move *move)
             p->is_over)
             continue;
         p->is_over = given->held.size ? given->held.frame_sp == move->address + 8
-                                      : given->range.address >= given->sp - RED_ZONE &&
+                                      : given->range.address >= given->sp - RED_ZONE_BYTES &&
                                             given->range.address < move->address;
         if (p->is_over && given->held.size)
             t->right |= 1ULL << slicer_slot(given->held);

@@ -7,8 +7,6 @@
 
 typedef VEC(struct lane_hook) lane_hooks;
 
-enum { RED_ZONE_BYTES = 128 }; /* below rsp, where a function that calls none may keep things */
-
 /* Code, by whose blocks it allocates. */
 struct caller_range {
     struct range range;
