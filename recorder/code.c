@@ -253,7 +253,7 @@ static int successors(const struct x86_insn *insn, uint64_t *to)
     uint64_t next = insn->address + insn->z.length;
     int count = 0;
     if (insn->category == X86_BRANCH && insn->z.raw.imm[0].is_relative)
-        to[count++] = next + insn->z.raw.imm[0].value.s;
+        to[count++] = x86_branch_target(insn);
     else if (x86_repeats(insn) && insn->category == X86_STRING)
         to[count++] = insn->address;
     if (insn->category < X86_FAULTS &&

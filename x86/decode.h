@@ -71,6 +71,12 @@ static inline bool x86_is_bit_string(const struct x86_insn *insn)
            insn->z.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && insn->z.raw.modrm.mod != 3;
 }
 
+/* Where a direct jump or call leads. */
+static inline uint64_t x86_branch_target(const struct x86_insn *insn)
+{
+    return insn->address + insn->z.length + insn->z.raw.imm[0].value.s;
+}
+
 static inline bool x86_is_high_byte(ZydisRegister reg)
 {
     return reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH;

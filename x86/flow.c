@@ -199,7 +199,7 @@ void translate_branch(struct emitter *e)
         translate_indirect(e);
         return;
     }
-    uint64_t target = next_address(e) + insn->z.raw.imm[0].value.s;
+    uint64_t target = x86_branch_target(insn);
     if (insn->z.mnemonic == M(CALL))
         emit_push_return(e);
     emit_settle(e);

@@ -40,7 +40,7 @@ static struct step describe(const struct x86_insn *insn)
         bool is_jcc =
             insn->z.meta.category == ZYDIS_CATEGORY_COND_BR && (insn->z.opcode & 0xfc) != 0xe0;
         step.flow = is_jcc ? BRANCHES : is_direct && m == ZYDIS_MNEMONIC_JMP ? JUMPS : LEAVES;
-        step.target = is_direct ? insn->address + insn->z.length + insn->z.raw.imm[0].value.s : 0;
+        step.target = is_direct ? x86_branch_target(insn) : 0;
     }
     if (m == ZYDIS_MNEMONIC_PUSH || m == ZYDIS_MNEMONIC_POP)
         step.pushed = m == ZYDIS_MNEMONIC_PUSH ? 8 : -8;

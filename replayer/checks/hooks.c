@@ -168,7 +168,7 @@ static void hook_aligning(struct space_plan *plan, struct code_range function)
         at += insn.z.length - 1;
         if (insn.z.mnemonic == ZYDIS_MNEMONIC_CALL &&
             insn.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-            plan_add_hook(plan, at + 1 + insn.operands[0].imm.value.s, HOOK_MEMALIGN);
+            plan_add_hook(plan, x86_branch_target(&insn), HOOK_MEMALIGN);
     }
 }
 

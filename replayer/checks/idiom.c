@@ -157,7 +157,7 @@ static bool loops(const struct trace_code *code, const struct x86_insn *load,
             *VEC_PUSH(&forks) = at;
         if (jumps && insn.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
             insn.operands[0].imm.is_relative)
-            *VEC_PUSH(&forks) = (struct fork){at.address + insn.operands[0].imm.value.s, at.path};
+            *VEC_PUSH(&forks) = (struct fork){x86_branch_target(&insn), at.path};
     }
     free(forks.at);
     return found;
@@ -226,7 +226,7 @@ static bool ignores_flags(const struct trace_code *code, struct x86_insn insn)
         if (insn.z.mnemonic == ZYDIS_MNEMONIC_JMP) {
             if (insn.operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
                 break;
-            next += insn.operands[0].imm.value.s;
+            next = x86_branch_target(&insn);
         }
         if (!idiom_decode(code, next, &insn) || insn.flags_read & live ||
             insn.z.meta.category == ZYDIS_CATEGORY_COND_BR)

@@ -161,7 +161,7 @@ static void follow_runtime_block(struct space_plan *plan, const struct trace_blo
     bool linked =
         target->type == ZYDIS_OPERAND_TYPE_MEMORY && target->mem.base == ZYDIS_REGISTER_RIP;
     if (direct)
-        map_put(reached, next + target->imm.value.s, 1);
+        map_put(reached, x86_branch_target(last), 1);
     if (last->z.mnemonic == ZYDIS_MNEMONIC_CALL && !direct && !linked) {
         add_hook(plan, last->address,
                  plan->openmp.runs_kmp ? HOOK_KMP_CALLBACK : HOOK_GOMP_CALLBACK);

@@ -23,11 +23,6 @@ static uint64_t after(const struct x86_insn *insn)
     return insn->address + insn->z.length;
 }
 
-static uint64_t target(const struct x86_insn *branch)
-{
-    return after(branch) + branch->operands[0].imm.value.s;
-}
-
 /* Whether it makes the first argument the location of some sections. */
 static bool names_sections(const struct search *search, const struct x86_insn *insn)
 {
@@ -55,7 +50,7 @@ static bool leaves(const struct search *search, uint64_t address)
                      insn.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
         if (insn.category == X86_BRANCH && !jumps)
             break;
-        address = jumps ? target(&insn) : after(&insn);
+        address = jumps ? x86_branch_target(&insn) : after(&insn);
     }
     return false;
 }
@@ -80,8 +75,8 @@ static uint64_t find_switch(const struct search *search, uint64_t address)
         if (operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
             return insn.address;
         if (!is_conditional || leaves(search, address))
-            address = target(&insn);
-        else if (!leaves(search, target(&insn)))
+            address = x86_branch_target(&insn);
+        else if (!leaves(search, x86_branch_target(&insn)))
             return insn.address;
     }
     return 0;

@@ -38,7 +38,7 @@ static uint64_t direct_target(const struct x86_insn *insn)
 {
     bool is_direct = insn->category == X86_BRANCH && insn->z.mnemonic != ZYDIS_MNEMONIC_RET &&
                      insn->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
-    return is_direct ? insn->address + insn->z.length + insn->operands[0].imm.value.s : 0;
+    return is_direct ? x86_branch_target(insn) : 0;
 }
 
 static bool never_returns(struct listing *code, const struct module *module,

@@ -96,7 +96,7 @@ enum role listing_role_of(struct listing *code, const struct module *module,
     }
     if (insn->z.mnemonic != ZYDIS_MNEMONIC_CALL || operand->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
         return ROLE_NONE;
-    uint64_t target = next + operand->imm.value.s;
+    uint64_t target = x86_branch_target(insn);
     struct x86_insn stub;
     bool found = listing_decode(code, module, target, &stub);
     if (found && stub.z.mnemonic == ZYDIS_MNEMONIC_ENDBR64)

@@ -266,7 +266,7 @@ static void follow_string_block(struct search *search, uint64_t address, struct 
         reach(search, address + block->size);
     if (last->category == X86_BRANCH && last->z.mnemonic != ZYDIS_MNEMONIC_CALL &&
         last->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        reach(search, address + block->size + last->operands[0].imm.value.s);
+        reach(search, x86_branch_target(last));
 }
 
 static int hook_library(struct search *search, struct symbols *symbols, struct error *err)
