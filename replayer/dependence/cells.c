@@ -47,9 +47,7 @@ static struct variable *variable_named(struct variables *variables, const char *
 
 static size_t blocks_up_to(const struct run *run, uint64_t address)
 {
-    size_t low =
-        PARTITION_POINT(middle, run->blocks.count, run->blocks.at[middle].range.address <= address);
-    return low;
+    return PARTITION_POINT(i, run->blocks.count, run->blocks.at[i].range.address <= address);
 }
 
 void run_drop_block(struct run *run, uint64_t address)

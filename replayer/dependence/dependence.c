@@ -146,8 +146,7 @@ static int compare(struct trial *t)
         checker_add_caveat(checker, "dependences: no process of this run has a second thread");
         return 0;
     }
-    struct trace_hash a = program_hash(t, SEQUENTIAL), b = program_hash(t, PARALLEL);
-    t->is_same_program = trace_hash_equals(a, b);
+    t->is_same_program = trace_hash_equals(program_hash(t, SEQUENTIAL), program_hash(t, PARALLEL));
     return gather_evidence(t) || check_kinship(t) ? -1 : verdict_give(t);
 }
 

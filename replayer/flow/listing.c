@@ -5,6 +5,7 @@
 
 #include "replayer/checks/checker.h"
 #include "replayer/checks/hooks.h"
+#include "replayer/checks/idiom.h"
 #include "replayer/debug/units.h"
 #include "replayer/flow/tape.h"
 
@@ -63,14 +64,10 @@ bool listing_decode(const struct listing *code, const struct module *module, uin
 }
 
 /* Code that no file holds is known only from the blocks that ran. */
-static bool decode_recorded(const struct listing *code, uint64_t address, struct x86_insn *insn)
+static bool decode_any(const struct listing *code, const struct module *module, uint64_t address,
+                       struct x86_insn *insn)
 {
-    for (uint64_t back = 0; back < TRACE_BLOCK_BYTES; back++) {
-        const struct trace_block *block = trace_code_find(code->blocks, address - back, UINT32_MAX);
-        if (block && back < block->size)
-            return x86_decode(insn, address, block->bytes + back, block->size - back);
-    }
-    return false;
+    return listing_decode(code, module, address, insn) || idiom_decode(code->blocks, address, insn);
 }
 
 static uint32_t number_line(struct source_lines *lines, struct source_line line)
@@ -127,8 +124,7 @@ struct site *listing_site(struct listing *code, const struct module *module, uin
         find_line(code, site);
     site->is_runtime = library_of(module) == LIBRARY_OPENMP || library_of(module) == LIBRARY_LOADER;
     struct x86_insn insn;
-    if ((listing_decode(code, module, address, &insn) || decode_recorded(code, address, &insn)) &&
-        insn.category == X86_BRANCH) {
+    if (decode_any(code, module, address, &insn) && insn.category == X86_BRANCH) {
         site->is_condition = is_condition(&insn);
         site->role = listing_role_of(code, module, &insn);
     }
@@ -144,7 +140,7 @@ const struct operation *listing_describe(struct listing *code, uint32_t uop, uin
     struct x86_insn insn;
     if (code->uops[uop].op != UOP_SKIP)
         effect_of_uop(&code->uops[uop], &made.effect);
-    else if (listing_decode(code, module, address, &insn) || decode_recorded(code, address, &insn))
+    else if (decode_any(code, module, address, &insn))
         effect_of_insn(&insn, &made.effect);
     size_t size =
         offsetof(struct operation, effect.rules) + made.effect.rule_count * sizeof(struct rule);

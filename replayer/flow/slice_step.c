@@ -350,7 +350,8 @@ static bool leave_frames(struct slicer *s, const struct move *move)
     while (depth &&
            (depth == t->callers.count ? t->frame : t->callers.at[depth]).slot <= move->address)
         depth--;
-    bool is_matched = depth<t->callers.count, governs = t->pending> depth + is_matched;
+    bool is_matched = depth < t->callers.count;
+    bool governs = t->pending > depth + is_matched;
     slicer_unwind(s, depth);
     if (!is_matched)
         t->frame.line = t->frame.pc = 0;
