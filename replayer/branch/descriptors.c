@@ -174,8 +174,11 @@ static void note_pair(struct world *w, const struct call *call, const struct cal
     if (w->is_learning)
         return;
     join(b, a);
-    if (!is_pipe)
-        join(a, b);
+    if (is_pipe)
+        return;
+    join(a, b);
+    if (a->in)
+        a->in->has_messages = b->in->has_messages = ((uint32_t)args[1] & ~flags) != SOCK_STREAM;
 }
 
 static void note_open(struct world *w, const struct call *call, const struct call *answer,

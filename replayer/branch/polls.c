@@ -20,6 +20,7 @@ struct question {
     enum { POLL, SELECT, EPOLL } form;
     VEC(struct asked) all;
     uint64_t ticks, most;
+    uint64_t mask; /* the address of the signal mask to wait with, or 0 */
     bool has_channel, has_stream;
 };
 
@@ -89,6 +90,11 @@ static bool read_question(const struct world *w, const struct call *call, struct
     const uint64_t *args = call->made.args;
     uint64_t number = call->made.number;
     q->most = (uint32_t)args[q->form == SELECT ? 0 : q->form == POLL ? 1 : 2];
+    if (number == SYS_ppoll || number == SYS_epoll_pwait || number == SYS_epoll_pwait2)
+        q->mask = args[q->form == POLL ? 3 : 4];
+    if (number == SYS_pselect6 && args[5] &&
+        !revived_read(w->supervisor, args[5], &q->mask, sizeof q->mask))
+        return false;
     if (q->form == SELECT) {
         q->ticks = ticks_at(w, args[4], number == SYS_select ? 1000 : 1);
         return q->most <= MOST_ASKED && read_sets(w, args, q);
@@ -158,7 +164,8 @@ static uint64_t earliest_arrival(const struct world *w, const struct question *q
     return time;
 }
 
-static enum service tell(struct world *w, struct call *call, const struct question *q)
+static enum service tell(struct world *w, const struct actor *actor, struct call *call,
+                         const struct question *q)
 {
     const uint64_t *args = call->made.args;
     uint8_t sets[SETS][MOST_ASKED / 8] = {0};
@@ -187,7 +194,10 @@ static enum service tell(struct world *w, struct call *call, const struct questi
     for (int s = 0; q->form == SELECT && s < SETS; s++)
         fits &=
             !args[1 + s] || revived_write(w->supervisor, args[1 + s], sets[s], (q->most + 7) / 8);
-    return served(call, fits ? (int64_t)count : -EFAULT);
+    served(call, fits ? (int64_t)count : -EFAULT);
+    if (q->ticks)
+        tell_time_left(w, actor, call, answers_peek(w, call, 0));
+    return SERVED;
 }
 
 static enum service serve(struct world *w, struct actor *actor, struct call *call,
@@ -195,23 +205,30 @@ static enum service serve(struct world *w, struct actor *actor, struct call *cal
 {
     const struct call *answer = answers_peek(w, call, 0), *next = answers_peek(w, call, 1);
     uint64_t asked_at = answer ? answer->time - answer->made.duration : 0;
-    if (find_ready(w, q, asked_at, !answer)) {
+    bool is_ready = find_ready(w, q, asked_at, !answer);
+    /* What is ready comes before a signal, unless it was not yet ready in the recording. */
+    if ((!is_ready || actor->wait.interrupted_as) && (q->ticks || q->form != EPOLL) &&
+        signals_unmask(w, actor, call, q->mask)) {
+        tell_time_left(w, actor, call, actor->wait.interrupted_as);
+        return SUBSTITUTES;
+    }
+    if (is_ready) {
         find_ready(w, q, asked_at, true);
-        return tell(w, call, q);
+        return tell(w, actor, call, q);
     }
     if (answer && q->has_stream && q->ticks && answers_wait(w, actor, answer))
         return WAITS;
     if (!answer || answer->made.result > 0) {
         uint64_t horizon = next ? next->time - next->made.duration : FOREVER;
         if (find_ready(w, q, answer ? horizon : earliest_arrival(w, q), true))
-            return tell(w, call, q);
+            return tell(w, actor, call, q);
         if (answer && q->has_stream && !q->has_channel)
             return answers_repeat(w, call, answer);
     }
     if (!q->ticks ? !actor_yield(actor)
                   : q->ticks != FOREVER && (actor->wait.timed_out ||
                                             (answer && !answer->made.result && q->has_stream)))
-        return tell(w, call, q);
+        return tell(w, actor, call, q);
     if (!q->ticks)
         return WAITS;
     if (q->ticks != FOREVER || !q->has_stream)

@@ -230,16 +230,41 @@ bool signals_arrive(struct world *w, struct actor *actor, bool anyway)
     return true;
 }
 
+/* Whether one that the thread waits for is pending. With `must_act`, one that is not ignored. */
+static bool has_awaited(const struct world *w, const struct actor *actor, bool must_act)
+{
+    uint64_t blocked, pending;
+    revived_signal_sets(w->supervisor, actor->rt, &blocked, &pending);
+    for (pending &= actor->wait.signals; pending; pending &= pending - 1)
+        if (!must_act || !is_ignored(w, __builtin_ctzll(pending) + 1))
+            return true;
+    return false;
+}
+
+/* rt_sigsuspend runs the handler with that mask, and puts the thread's own back afterwards. */
+bool signals_unmask(struct world *w, struct actor *actor, struct call *call, uint64_t mask)
+{
+    uint64_t set;
+    if (!mask || !revived_read(w->supervisor, mask, &set, sizeof set))
+        return false;
+    actor->wait.signals = ~set;
+    if (!has_awaited(w, actor, true))
+        return false;
+    actor->rt->steering.instead =
+        (struct effects_call){.number = SYS_rt_sigsuspend, .args = {mask, sizeof set}};
+    call->made.result = -EINTR;
+    return true;
+}
+
 /* The kernel is asked only once it need not wait. */
 static enum service serve_wait(struct world *w, struct actor *actor, struct call *call)
 {
     bool suspends = call->made.number == SYS_rt_sigsuspend;
-    uint64_t set, blocked, pending;
+    uint64_t set;
     if (!revived_read(w->supervisor, call->made.args[0], &set, sizeof set))
         return served(call, -EFAULT);
-    revived_signal_sets(w->supervisor, actor->rt, &blocked, &pending);
     actor->wait.signals = suspends ? ~set : set;
-    if (pending & actor->wait.signals)
+    if (has_awaited(w, actor, suspends))
         return PERFORMS;
     const struct call *answer = suspends ? NULL : answers_peek(w, call, 0);
     const struct piece *told =

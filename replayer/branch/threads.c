@@ -37,6 +37,38 @@ uint64_t ticks_at(const struct world *w, uint64_t address, uint64_t unit)
     return ns > 0 ? (uint64_t)(ns * w->ticks_per_ns) : 0;
 }
 
+void tell_time_left(const struct world *w, const struct actor *actor, const struct call *call,
+                    const struct call *recorded)
+{
+    uint64_t number = call->made.number;
+    const uint64_t *args = call->made.args;
+    bool sleeps =
+        number == SYS_nanosleep || (number == SYS_clock_nanosleep && !(args[1] & TIMER_ABSTIME));
+    if (!sleeps && number != SYS_select && number != SYS_pselect6 && number != SYS_ppoll)
+        return;
+    unsigned from = number == SYS_nanosleep ? 0 : sleeps || number == SYS_ppoll ? 2 : 4;
+    unsigned to = from + sleeps;
+    uint64_t unit = number == SYS_select ? 1000 : 1, a_second = 1000000000 / unit, time[2], told[2];
+    if (!args[to] || !revived_read(w->supervisor, args[from], time, sizeof time))
+        return;
+    unsigned __int128 given = (unsigned __int128)time[0] * a_second + time[1];
+    uint64_t ticks = actor->wait.deadline ? w->now - actor->wait.since : 0;
+    uint64_t waited = (uint64_t)((double)ticks / w->ticks_per_ns) / unit;
+    unsigned __int128 left = call->made.result && given > waited ? given - waited : 0;
+    const struct piece *piece =
+        recorded && recorded->made.result == call->made.result
+            ? logbook_piece(w->recorded, recorded, EVENT_WRITE, recorded->made.args[to])
+            : NULL;
+    if (piece && piece->size == sizeof told) {
+        memcpy(told, piece->bytes, sizeof told);
+        unsigned __int128 then = (unsigned __int128)told[0] * a_second + told[1];
+        /* A sleep's slack can leave a little more than was asked for. */
+        left = then <= given + (sleeps ? a_second / 1000 : 0) ? then : left;
+    }
+    revived_write(w->supervisor, args[to], (uint64_t[]){left / a_second, left % a_second},
+                  sizeof time);
+}
+
 /* A deadline by a clock that the branch only replays is taken to be as far off as it was. */
 static uint64_t ticks_until_deadline(const struct world *w, const struct actor *actor)
 {

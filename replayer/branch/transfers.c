@@ -140,12 +140,30 @@ static void channel_put(struct channel *c, const uint8_t *bytes, uint64_t size)
 
 static void channel_take(struct channel *c, uint64_t size)
 {
+    if (c->has_messages) {
+        c->owed_messages += c->next_message == c->messages.count;
+        size = c->next_message < c->messages.count ? c->messages.at[c->next_message++] : 0;
+    }
+    if (c->next_message == c->messages.count)
+        c->next_message = c->messages.count = 0;
     uint64_t had = min_u64(size, c->bytes.count - c->start);
     c->owed += size - had;
     c->start += had;
     if (c->start > c->bytes.count / 2) {
         memmove(c->bytes.at, c->bytes.at + c->start, c->bytes.count -= c->start);
         c->start = 0;
+    }
+}
+
+/* After a write that began when it had `before` bytes. */
+static void channel_end_write(struct channel *c, size_t before)
+{
+    if (!c->has_messages || c->bytes.count == before)
+        return;
+    *VEC_PUSH(&c->messages) = c->bytes.count - before;
+    if (c->owed_messages) {
+        c->owed_messages--;
+        channel_take(c, 0);
     }
 }
 
@@ -230,7 +248,7 @@ static uint32_t stream_of(const struct world *w, const struct description *d)
 static void note_write(struct world *w, const struct call *call, struct transfer t,
                        struct description *d, uint64_t offset)
 {
-    uint64_t size = call->made.result;
+    uint64_t size = call->made.result, before = d->out ? d->out->bytes.count : 0;
     if (w->is_learning && d->flags & O_APPEND && !node_is_changed(d->node))
         d->node->first_size = offset;
     if (stream_of(w, d)) {
@@ -252,8 +270,10 @@ static void note_write(struct world *w, const struct call *call, struct transfer
         free(bytes);
         free(buffers.at);
     }
-    if (d->out)
+    if (d->out) {
+        channel_end_write(d->out, before);
         actors_stir(w);
+    }
 }
 
 void transfers_note(struct world *w, const struct call *call)
@@ -386,6 +406,8 @@ static enum service read_channel(struct world *w, struct actor *actor, struct ca
         return blocks ? actor_block(w, actor, FOREVER) : served(call, -EAGAIN);
     int64_t count = c->is_semaphore ? 1 : c->counter;
     uint64_t size = min_u64(wanted, c->is_counter ? sizeof count : c->bytes.count - c->start);
+    if (c->next_message < c->messages.count)
+        size = min_u64(size, c->messages.at[c->next_message]);
     const uint8_t *bytes = c->is_counter ? (uint8_t *)&count : c->bytes.at + c->start;
     return served(call, move(w, buffers, false, 0, bytes, size) ? (int64_t)size : -EFAULT);
 }

@@ -21,6 +21,8 @@ enum {
 
 enum service actor_block(struct world *w, struct actor *actor, uint64_t ticks)
 {
+    if (!actor->wait.deadline)
+        actor->wait.since = w->now;
     if (!actor->wait.deadline || actor->wait.timed_out)
         actor->wait.deadline = ticks == FOREVER ? FOREVER : w->now + ticks + 1;
     actor->wait.has_begun = true;
@@ -50,40 +52,37 @@ void actors_stir(struct world *w)
             w->living.at[i]->state = ACTOR_READY;
 }
 
-static void tell_time_left(const struct world *w, const struct actor *actor,
-                           const struct call *call)
+/* With SA_RESTART. */
+static bool may_restart(const struct trace_syscall *made)
 {
-    const struct call *recorded = actor->wait.interrupted_as;
-    const uint64_t *args = call->made.args + (call->made.number == SYS_nanosleep ? 0 : 2);
-    const struct piece *told = recorded
-                                   ? logbook_piece(w->recorded, recorded, EVENT_WRITE,
-                                                   recorded->made.args[args + 1 - call->made.args])
-                                   : NULL;
-    uint64_t ticks = actor->wait.deadline
-                         ? actor->wait.deadline - min_u64(w->now, actor->wait.deadline)
-                         : ticks_at(w, args[0], 1);
-    uint64_t ns = (uint64_t)((double)ticks / w->ticks_per_ns),
-             left[2] = {ns / 1000000000, ns % 1000000000};
-    if (told && told->size == sizeof left)
-        memcpy(left, told->bytes, sizeof left);
-    revived_write(w->supervisor, args[1], left, sizeof left);
+    switch (made->number) {
+    case SYS_pause:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+    case SYS_rt_sigtimedwait:
+    case SYS_rt_sigsuspend:
+        return false;
+    default:
+        return made->number != SYS_futex || !made->args[3];
+    }
 }
 
 /* A call that a handler has cut short fails, unless the kernel would make it again. */
 static enum service interrupt(const struct world *w, const struct actor *actor, struct call *call)
 {
-    uint64_t number = call->made.number;
-    bool may_restart = number != SYS_pause && number != SYS_nanosleep &&
-                       number != SYS_clock_nanosleep && number != SYS_poll && number != SYS_ppoll &&
-                       number != SYS_select && number != SYS_pselect6 && number != SYS_epoll_wait &&
-                       number != SYS_epoll_pwait && number != SYS_rt_sigtimedwait &&
-                       number != SYS_rt_sigsuspend && (number != SYS_futex || !call->made.args[3]);
     if (!actor->wait.has_begun ||
-        (may_restart && w->actions[actor->wait.interrupted_by - 1].flags & SA_RESTART))
+        (may_restart(&call->made) && w->actions[actor->wait.interrupted_by - 1].flags & SA_RESTART))
         return RESTARTS;
-    if (number == SYS_nanosleep || number == SYS_clock_nanosleep)
-        tell_time_left(w, actor, call);
-    return served(call, -EINTR);
+    served(call, -EINTR);
+    tell_time_left(w, actor, call, actor->wait.interrupted_as);
+    return SERVED;
 }
 
 static enum service serve_call(struct world *w, struct actor *actor)

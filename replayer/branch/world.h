@@ -42,6 +42,11 @@ struct channel {
     bool is_counter, is_semaphore;
     int64_t counter;
     uint64_t writes;
+
+    bool has_messages;      /* a read takes the whole of one write, and no more */
+    VEC(uint64_t) messages; /* their sizes */
+    size_t next_message;
+    uint64_t owed_messages; /* in place of `owed` */
 };
 
 struct interest {
@@ -87,7 +92,7 @@ struct actor {
     /* About the question that it is asking; a blocked thread's is put again when it wakes. */
     struct wait {
         bool has_begun, timed_out, was_woken, has_yielded;
-        uint64_t deadline, futex, ticket, signals;
+        uint64_t since, deadline, futex, ticket, signals;
         uint32_t bits;
         int interrupted_by;
         const struct call *interrupted_as; /* in the recording; or NULL */
@@ -280,6 +285,10 @@ struct actor *actor_of(struct world *w, uint32_t id);
 enum service threads_serve(struct world *w, struct actor *actor, struct call *call);
 /* A span of time in the branch's memory, in ticks; `unit` is the nanoseconds of its second word. */
 uint64_t ticks_at(const struct world *w, uint64_t address, uint64_t unit);
+/* For a wait that has its result: stores what is left of its time-out, if the kernel would.
+ * `recorded` is the same wait in the recording, or NULL. */
+void tell_time_left(const struct world *w, const struct actor *actor, const struct call *call,
+                    const struct call *recorded);
 
 /* signals.c */
 
@@ -287,6 +296,9 @@ void signals_begin(struct world *w);
 void signals_note(struct world *w, const struct call *call);
 enum service signals_serve(struct world *w, struct actor *actor, struct call *call);
 void signal_send(struct world *w, struct actor *actor, int signal);
+/* For a call that waits with the signal mask at `mask`. If that lets a signal in, the call is to
+ * fail with EINTR by way of SUBSTITUTES. */
+bool signals_unmask(struct world *w, struct actor *actor, struct call *call, uint64_t mask);
 /* Sends what is due to a thread that is asking; with `anyway`, its next one from outside. */
 bool signals_arrive(struct world *w, struct actor *actor, bool anyway);
 /* The count at which the next is due, or FOREVER. */
