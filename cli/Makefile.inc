@@ -15,6 +15,7 @@ libwarpback_a_SOURCES += cli/io_text.c
 libwarpback_a_SOURCES += cli/locate.c
 libwarpback_a_SOURCES += cli/options.c
 libwarpback_a_SOURCES += cli/shell/io.c
+libwarpback_a_SOURCES += cli/shell/location.c
 libwarpback_a_SOURCES += cli/checking.c
 libwarpback_a_SOURCES += cli/techniques.c
 libwarpback_a_SOURCES += cli/report.c

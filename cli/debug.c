@@ -90,7 +90,10 @@ static int run_shell(struct shell *sh, const struct options *options)
     bool failed = false;
     for (size_t i = 0; i < options->scripts.count && !sh->quits; i++) {
         const struct script *script = &options->scripts.at[i];
-        failed |= (script->is_file ? shell_run_file : shell_run_line)(sh, script->text) < 0;
+        int status = (script->is_file ? shell_run_file : shell_run_line)(sh, script->text);
+        if (status < 0 && script->is_file)
+            cli_message("%s", sh->err.text);
+        failed |= status < 0;
         if (options->batch && shell_was_interrupted())
             return 1;
     }

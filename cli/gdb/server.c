@@ -252,6 +252,7 @@ void gdb_serve(struct shell *sh, int input, int output, bool is_local)
                        .space = sh->view.moment.space,
                        .is_local = is_local};
     s.pid = trace->processes[trace->spaces[s.space - 1].process - 1].pid;
+    sh->is_public = !is_local;
     sh->in->poll = poll_gdb;
     sh->in->poll_context = &s;
     FILE *own_stdout = stdout, *own_stderr = stderr;

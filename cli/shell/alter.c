@@ -203,8 +203,7 @@ int shell_set(struct shell *sh, char *args)
 
 static int make_plan(struct shell *sh, const char *location, bool switches, struct plan *plan)
 {
-    const char *colon = strrchr(location, ':');
-    bool is_line = isdigit((unsigned char)(colon ? colon[1] : *location));
+    bool is_line = shell_line_in(location);
     struct code_sites sites = {0};
     int status = shell_find_sites(sh, location, &sites);
     if (!status)

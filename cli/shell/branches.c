@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <readline/tilde.h>
+
 #include "base/text.h"
 #include "replayer/debug/index.h"
 
@@ -309,72 +311,12 @@ int shell_alter(struct shell *sh, struct alteration *alteration, const char *tex
     return 0;
 }
 
-static bool is_among(int (*command)(struct shell *, char *), const __typeof__(command) *list,
-                     size_t count)
+int shell_before_command(struct shell *sh, unsigned flags)
 {
-    for (size_t i = 0; i < count; i++)
-        if (command == list[i])
-            return true;
-    return false;
-}
-
-int shell_before_command(struct shell *sh, int (*command)(struct shell *, char *))
-{
-    static __typeof__(command) const content[] = {shell_set,
-                                                  shell_print_value,
-                                                  shell_examine,
-                                                  shell_whatis,
-                                                  shell_backtrace,
-                                                  shell_frame,
-                                                  shell_up,
-                                                  shell_down,
-                                                  shell_list,
-                                                  shell_disassemble,
-                                                  shell_info_locals,
-                                                  shell_info_args,
-                                                  shell_info_registers,
-                                                  shell_info_breakpoints,
-                                                  shell_info_threads,
-                                                  shell_thread,
-                                                  shell_position,
-                                                  shell_checkpoint,
-                                                  shell_break,
-                                                  shell_tbreak,
-                                                  shell_watch,
-                                                  shell_rwatch,
-                                                  shell_awatch,
-                                                  shell_condition,
-                                                  shell_delete,
-                                                  shell_clear,
-                                                  shell_disable,
-                                                  shell_enable,
-                                                  shell_reverse_continue,
-                                                  shell_reverse_step,
-                                                  shell_reverse_next,
-                                                  shell_reverse_finish,
-                                                  shell_reverse_stepi,
-                                                  shell_reverse_nexti,
-                                                  shell_branches,
-                                                  shell_branch,
-                                                  shell_switch,
-                                                  shell_suppress,
-                                                  shell_display,
-                                                  shell_undisplay,
-                                                  shell_ptype,
-                                                  shell_catch,
-                                                  shell_ignore,
-                                                  shell_help,
-                                                  shell_quit};
-    /* These run it as far as they need. */
-    static __typeof__(command) const moves[] = {
-        shell_continue, shell_run,   shell_start, shell_step,     shell_next,   shell_finish,
-        shell_stepi,    shell_nexti, shell_goto,  shell_rollback, shell_advance};
-    if (!sh->branches || is_among(command, content, COUNT_OF(content)))
+    if (!sh->branches || (flags & SO_FAR))
         return 0;
     shell_current_branch(sh)->is_open = false;
-    return is_among(command, moves, COUNT_OF(moves))
-               ? 0
-               : shell_finish_branch(sh, shell_current_branch(sh));
+    return flags & RUNS_ON ? 0 : shell_finish_branch(sh, shell_current_branch(sh));
 }
 
 uint32_t shell_branch_process(const struct shell_branch *branch)
@@ -463,6 +405,20 @@ int shell_branch(struct shell *sh, char *args)
     return shell_show_frame(sh, &sh->view, 0, SHOW_HEADING | SHOW_SOURCE);
 }
 
+static int save_to(struct shell *sh, const char *path)
+{
+    int out = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (out < 0)
+        return error_errno(&sh->err, "cannot create %.200s", path);
+    close(out);
+    if (trace_save(sh->trace, path, &sh->err) < 0) {
+        unlink(path);
+        return -1;
+    }
+    shell_print("Saved branch %zu to %s.\n", sh->branches->current, path);
+    return 0;
+}
+
 int shell_save(struct shell *sh, char *args)
 {
     const struct shell_branch *branch = shell_current_branch(sh);
@@ -471,16 +427,10 @@ int shell_save(struct shell *sh, char *args)
     if (!branch->base)
         return error_set(&sh->err, "this is the recording, which is in %s already",
                          sh->trace->path);
-    int out = open(args, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (out < 0)
-        return error_errno(&sh->err, "cannot create %.200s", args);
-    close(out);
-    if (trace_save(sh->trace, args, &sh->err) < 0) {
-        unlink(args);
-        return -1;
-    }
-    shell_print("Saved branch %zu to %s.\n", sh->branches->current, args);
-    return 0;
+    char *path = tilde_expand(args);
+    int status = save_to(sh, path);
+    free(path);
+    return status;
 }
 
 void shell_free_branches(struct shell *sh)

@@ -211,17 +211,18 @@ int shell_sbreak(struct shell *sh, char *args __attribute__((unused)))
 static int find_lines(struct shell *sh, const char *location, bool *named)
 {
     const struct slice *slice = &sh->slice->result;
-    const char *colon = strrchr(location, ':'), *last = colon ? colon + 1 : location;
-    bool is_line = *last && !last[strspn(last, "0123456789")], any = false;
+    const char *digits = shell_line_in(location);
+    uint32_t line = digits ? strtoul(digits, NULL, 10) : 0;
+    bool any = false;
     struct code_sites sites = {0};
     int status = shell_find_sites(sh, location, &sites);
     for (size_t i = 0; !status && i < slice->lines.count; i++) {
         const struct place *place = &slice->lines.at[i].place;
         for (const struct code_site *s = sites.all.at; s < sites.all.at + sites.all.count; s++) {
-            struct place typed = {.file = s->place.file, .line = strtoul(last, NULL, 10)};
-            named[i] |= is_line ? is_same_line(place, &typed)
-                                : place->file && place->function && s->place.function &&
-                                      strcmp(place->function, s->place.function) == 0;
+            struct place typed = {.file = s->place.file, .line = line};
+            named[i] |= digits ? is_same_line(place, &typed)
+                               : place->file && place->function && s->place.function &&
+                                     strcmp(place->function, s->place.function) == 0;
         }
         any |= named[i];
     }

@@ -1,10 +1,11 @@
-/* The commands that show values: print, display, whatis, ptype and info registers. */
+/* The commands that show values: print, display, echo, whatis, ptype and info registers. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "cli/shell/shell.h"
 #include "replayer/debug/expr.h"
 #include "replayer/debug/format.h"
+#include "replayer/debug/lexer.h"
 #include "replayer/debug/registers.h"
 #include "replayer/debug/units.h"
 
@@ -193,4 +194,13 @@ int shell_info_registers(struct shell *sh, char *args)
         status = show_register(&e, name + (*name == '$'));
     pool_free(&e.pool);
     return status;
+}
+
+/* The text is the user's own, so it may steer the terminal. A last backslash only keeps the spaces
+ * before it. */
+int shell_echo(struct shell *sh __attribute__((unused)), char *args)
+{
+    for (const char *at = args; *at && strcmp(at, "\\") != 0;)
+        putchar(lexer_character(&at));
+    return 0;
 }

@@ -16,12 +16,6 @@ static int evaluate_address(struct eval *e, const char *text, uint64_t *address)
     return value_to_address(e, expr_evaluate(e, text), address);
 }
 
-static void print_label(struct eval *e, uint64_t address)
-{
-    const char *symbol = format_symbol(e, address);
-    shell_print("0x%" PRIx64 "%s%s:", address, *symbol ? " " : "", symbol);
-}
-
 /* The text of the instruction at `*address`, which moves past it; NULL on failure. */
 static const char *next_instruction(struct eval *e, uint64_t *address)
 {
@@ -85,7 +79,7 @@ static int show_item(struct eval *e, char format, uint64_t *address)
         return -1;
     *address += length;
     shell_print("%s", format == 'i' ? arrow(e, start) : "");
-    print_label(e, start);
+    shell_print("%s:", format_address(e, start));
     putchar('\t');
     shell_print("%s\n", text);
     return 0;
@@ -110,7 +104,7 @@ static int show_rows(struct eval *e, char format, unsigned log_size, unsigned co
         if (!text)
             return -1;
         if (i % per_row == 0)
-            print_label(e, *address);
+            shell_print("%s:", format_address(e, *address));
         int padding = format == 't' ? (int)(8 * type->size - strlen(text)) : 0;
         putchar('\t');
         shell_print("%.*s%s", padding > 0 ? padding : 0,

@@ -14,7 +14,7 @@
 #include "cli/shell/shell.h"
 #include "replayer/debug/prefetch.h"
 
-enum { KEPT_HISTORY = 1000, QUIET_MILLISECONDS = 500 };
+enum { KEPT_HISTORY = 1000, QUIET_MILLISECONDS = 500, DEEPEST_SCRIPT = 32 };
 
 static volatile sig_atomic_t interrupted;
 static struct timespec command_start;
@@ -114,24 +114,49 @@ static int run_read_line(struct shell *sh, const char *line, size_t length)
                : run_quietly(sh, skip_byte_order_mark(line));
 }
 
-int shell_run_file(struct shell *sh, const char *path)
+/* A failure is placed in the innermost file, whose line is the one to mend. */
+static int run_lines(struct shell *sh, FILE *file, const char *path)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return cli_fail(-1, "cannot read %s: %m", path);
     int status = 0;
     char *line;
     for (size_t number = 1, length; status >= 0 && !sh->quits && (line = get_line(file, &length));
          number++) {
+        sh->script.has_placed_error = false;
         status = shell_check_length(sh, line, length) ?: run_read_line(sh, line, length);
-        if (status < 0)
-            cli_message("%s:%zu: %s", path, number, sh->err.text);
+        if (status >= 0 && interrupted)
+            status = error_set(&sh->err, "interrupted");
+        if (status < 0 && !sh->script.has_placed_error)
+            error_set(&sh->err, "%.250s:%zu: %s", path, number, sh->err.text);
+        sh->script.has_placed_error = status < 0;
         free(line);
     }
     if (ferror(file))
-        status = cli_fail(-1, "cannot read %s: %m", path);
-    fclose(file);
+        return error_errno(&sh->err, "cannot read %.250s", path);
     return status < 0 ? -1 : 0;
+}
+
+int shell_run_file(struct shell *sh, const char *path)
+{
+    if (sh->script.depth == DEEPEST_SCRIPT)
+        return error_set(&sh->err, "files of commands nest more than %d deep", DEEPEST_SCRIPT);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return error_errno(&sh->err, "cannot read %.250s", path);
+    sh->script.depth++;
+    int status = run_lines(sh, file, path);
+    sh->script.depth--;
+    fclose(file);
+    return status;
+}
+
+int shell_source(struct shell *sh, char *args)
+{
+    if (!*args)
+        return error_set(&sh->err, "source takes the name of a file of commands");
+    char *path = tilde_expand(args);
+    int status = shell_run_file(sh, path);
+    free(path);
+    return status;
 }
 
 /* What follows the limit is no command, and may have no end. */
@@ -161,13 +186,20 @@ static char *next_completion(const char *word __attribute__((unused)),
     return completions.count ? completions.at[--completions.count] : NULL;
 }
 
+static char *choose_word_breaks(void)
+{
+    static char in_files[] = " \t", in_expressions[] = " \t\"'`@$><=;|&{}()[]*+/%^!~,?";
+    return shell_takes_file(rl_line_buffer) ? in_files : in_expressions;
+}
+
+/* Readline itself completes the names of files. */
 static char **complete(const char *word, int start, int end __attribute__((unused)))
 {
     char *before = xstrdup(rl_line_buffer);
     before[start] = '\0';
     shell_complete(reading, before, word, add_completion, NULL);
+    rl_attempted_completion_over = !shell_takes_file(before);
     free(before);
-    rl_attempted_completion_over = true;
     return rl_completion_matches(word, next_completion);
 }
 
@@ -204,11 +236,10 @@ static char *read_line(const struct shell *sh)
 /* The history file, to free(); or NULL for none. */
 static char *start_readline(struct shell *sh)
 {
-    static char word_breaks[] = " \t\"'`@$><=;|&{}()[]*+/%^!~,?";
     reading = sh;
     rl_getc_function = read_key;
     rl_readline_name = "warpback";
-    rl_completer_word_break_characters = word_breaks;
+    rl_completion_word_break_hook = choose_word_breaks;
     rl_attempted_completion_function = complete;
     rl_signal_event_hook = drop_line;
     const char *named = getenv("WARPBACK_HISTORY"), *home = getenv("HOME");

@@ -269,7 +269,7 @@ static int travel(struct shell *sh, uint64_t count, int outcome, const size_t *h
     return shell_show_frame(sh, &sh->view, 0, parts) < 0 ? -1 : outcome <= STEP_NEW_FRAME;
 }
 
-enum stride { INTO_LINE, OVER_LINE, OVER_INSTRUCTION };
+enum stride { INTO_LINE, OVER_LINE, OUT_OF_LOOP, OVER_INSTRUCTION };
 
 static int step_once(struct shell *sh, enum stride stride, bool backward)
 {
@@ -278,6 +278,8 @@ static int step_once(struct shell *sh, enum stride stride, bool backward)
     int outcome;
     if (stride == OVER_INSTRUCTION)
         outcome = step_over_instruction(&sh->view, backward, &count, &sh->err);
+    else if (stride == OUT_OF_LOOP)
+        outcome = step_until(&sh->view, &count, &hidden, &sh->err);
     else
         outcome = step_line(&sh->view, stride == INTO_LINE, backward, &count, &hidden, &sh->err);
     return travel(sh, count, outcome, stride == OVER_INSTRUCTION ? NULL : &hidden);
@@ -402,17 +404,32 @@ int shell_reverse_finish(struct shell *sh, char *args __attribute__((unused)))
     return leave(sh, true);
 }
 
+static int travel_to(struct shell *sh, const char *location, bool only_in_frame)
+{
+    struct code_sites sites = {0};
+    int arrived = shell_find_code(sh, location, &sites) < 0 ? -1 : TRY_AGAIN;
+    while (arrived == TRY_AGAIN) {
+        struct frame frame;
+        uint64_t count = 0;
+        size_t hidden = 0;
+        int outcome = view_frame(&sh->view, sh->level, &frame, &sh->err) <= 0
+                          ? -1
+                          : step_to_sites(&sh->view, &frame, &sites, only_in_frame, &count, &hidden,
+                                          &sh->err);
+        arrived = travel(sh, count, outcome, &hidden);
+    }
+    free(sites.all.at);
+    return arrived < 0 ? -1 : 0;
+}
+
 int shell_advance(struct shell *sh, char *args)
 {
-    struct breakpoint goal = {.kind = BREAK_CODE, .thread = sh->view.at.thread, .range.size = 1};
-    if (!*args)
-        return error_set(&sh->err, "Argument required (a location)");
-    int status = shell_find_sites(sh, args, &goal.sites);
-    *VEC_PUSH(&sh->breakpoints.all) = goal;
-    if (status == 0)
-        status = travel_out(sh, false);
-    breakpoints_delete(&sh->breakpoints, breakpoints_find(&sh->breakpoints, 0));
-    return status < 0 ? -1 : 0;
+    return travel_to(sh, args, false);
+}
+
+int shell_until(struct shell *sh, char *args)
+{
+    return *args ? travel_to(sh, args, true) : step_times(sh, args, OUT_OF_LOOP, false);
 }
 
 int shell_position(struct shell *sh, char *args __attribute__((unused)))

@@ -36,9 +36,26 @@ struct shell {
     } examined;
     struct map sources; /* by the address of a place's file name */
 
+    struct {
+        unsigned depth;        /* of the files that are being run */
+        bool has_placed_error; /* the error starts with a file's name and line */
+    } script;
+
     bool is_repeat; /* the command comes from an empty line */
+    bool is_public; /* any user of the machine may be giving the commands */
     bool quits, has_failed;
     struct error err;
+};
+
+enum command_flags {
+    REPEATS = 1, /* an empty line does it again */
+    /* What its arguments complete to. */
+    NAMES = 2,
+    FUNCTIONS = 4,
+    FILES = 8,
+    /* A branch is first run to its end, except for these. */
+    SO_FAR = 16,  /* it needs no more of the branch than there is */
+    RUNS_ON = 32, /* it runs the branch as far as it needs */
 };
 
 /* A command returns -1 with the shell's error set if it fails. `args` has no space at either end,
@@ -74,12 +91,14 @@ char *shell_next_word(char **args);
 bool shell_take_word(char **args, const char *word);
 /* Whether a line's command is one of those under "Look". */
 bool shell_only_looks(const char *line);
+/* Whether it takes the name of a file. */
+bool shell_takes_file(const char *line);
 /* Parses a whole number. `absent` stands in for no text. */
 int shell_number(struct shell *sh, const char *text, uint64_t absent, uint64_t *number);
 
 /* input.c */
 
-/* Runs a file of commands, up to the first that fails. It reports that failure itself. */
+/* Runs a file of commands, up to the first that fails. */
 int shell_run_file(struct shell *sh, const char *path);
 /* Runs a line and reports its failure. Returns as shell_execute does. */
 int shell_run_line(struct shell *sh, const char *line);
@@ -150,19 +169,28 @@ int shell_locate_thread(struct shell *sh, uint32_t id, struct position *at, cons
 /* Moves there; if it is absent, to its start or end. */
 int shell_switch_thread(struct shell *sh, uint32_t id, const char **absence);
 
+/* location.c */
+
+/* Parses FUNCTION, LINE, FILE:LINE or FILE:FUNCTION. The second also takes *ADDRESS. */
+int shell_find_sites(struct shell *sh, const char *location, struct code_sites *sites);
+int shell_find_code(struct shell *sh, const char *location, struct code_sites *sites);
+/* The digits of LINE or FILE:LINE; NULL in any other location. */
+const char *shell_line_in(const char *location);
+/* Where a bare line number points: the file last listed, or the frame's, or that of main. */
+int shell_default_place(struct shell *sh, struct place *place);
+int shell_evaluate_address(struct shell *sh, const char *text, uint64_t *address);
+/* Returns false, and adds nothing, if no module holds the address. */
+bool shell_add_site_at(struct shell *sh, uint64_t address, struct code_sites *sites);
+
 /* source.c */
 
 bool shell_has_source(struct shell *sh, const struct place *place);
-/* Where a bare line number points: the file last listed, or the frame's, or that of main. */
-int shell_default_place(struct shell *sh, struct place *place);
 /* Prints lines of a source file with their numbers. Returns how many there were, or -1. */
 int shell_show_lines(struct shell *sh, const struct place *file, uint32_t first, uint32_t last);
 void shell_free_sources(struct shell *sh);
 
 /* stop.c */
 
-/* Parses FUNCTION, LINE, FILE:LINE or FILE:FUNCTION. */
-int shell_find_sites(struct shell *sh, const char *location, struct code_sites *sites);
 /* These warn of writes that a search cannot find: to shared memory, and by a system call of unknown
  * effect between two times. */
 int shell_warn_if_shared(struct shell *sh, struct range range);
@@ -174,8 +202,8 @@ int shell_stop_at(struct shell *sh, const struct breakpoint_stop *stop, bool bac
 
 /* branches.c */
 
-/* Runs the current branch to its end, unless the command can do without. */
-int shell_before_command(struct shell *sh, int (*command)(struct shell *, char *));
+/* Runs the current branch to its end, unless a command with these flags can do without. */
+int shell_before_command(struct shell *sh, unsigned flags);
 /* Where the first process ends; on a branch, where that does. */
 struct position shell_end_of_run(const struct shell *sh);
 /* At the end of a thread. Returns whether it has said why a branch stops short. */

@@ -61,43 +61,27 @@ int shell_show_lines(struct shell *sh, const struct place *file, uint32_t first,
     return (int)(number - first);
 }
 
-int shell_default_place(struct shell *sh, struct place *place)
-{
-    struct frame frame;
-    if (view_frame(&sh->view, sh->level, &frame, &sh->err) < 0)
-        return -1;
-    *place = sh->listed.file ? sh->listed : frame.place;
-    bool is_foreign = !frame.module || (!frame.module->is_program && !shell_has_source(sh, place));
-    if (sh->listed.file || (place->file && !is_foreign))
-        return 0;
-    struct code_sites sites = {0};
-    if (lines_find_function(sh->in, NULL, "main", &sites, &sh->err) == 0)
-        *place = sites.all.at[0].place;
-    free(sites.all.at);
-    return place->file ? 0 : error_set(&sh->err, "the program has no line information here");
-}
-
 /* A line is listed as it is asked for, whether or not it has code. */
 static int find_listed(struct shell *sh, char *location, struct place *place)
 {
-    char *colon = strrchr(location, ':'), *last = colon ? colon + 1 : location;
-    bool is_line = *last && !last[strspn(last, "0123456789")];
+    char *colon = strrchr(location, ':');
+    const char *digits = shell_line_in(location);
     uint64_t line = 0;
-    if (is_line && shell_number(sh, last, 0, &line) < 0)
+    if (digits && shell_number(sh, digits, 0, &line) < 0)
         return -1;
     struct code_sites sites = {0};
     int status;
-    if (is_line && colon) {
+    if (digits && colon) {
         *colon = '\0';
         status = lines_find_line(sh->in, location, 1, &sites, &sh->err);
     } else {
-        status = is_line || !*location ? shell_default_place(sh, place)
-                                       : shell_find_sites(sh, location, &sites);
+        status = digits || !*location ? shell_default_place(sh, place)
+                                      : shell_find_code(sh, location, &sites);
     }
     if (status == 0 && sites.all.count)
         *place = sites.all.at[0].place;
     free(sites.all.at);
-    if (is_line)
+    if (digits)
         place->line = (uint32_t)min_u64(line, INT32_MAX);
     if (status == 0 && !place->file)
         return error_set(&sh->err, "\"%s\" has no line information", location);

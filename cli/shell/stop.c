@@ -21,36 +21,6 @@ static const char *title_of(const struct breakpoint *b)
     return b->is_temporary ? "Temporary breakpoint" : kinds[b->kind].title;
 }
 
-int shell_find_sites(struct shell *sh, const char *location, struct code_sites *sites)
-{
-    char *text = xstrdup(location), *name = text;
-    const char *file = NULL;
-    for (char *colon = text; (colon = strchr(colon, ':')); colon += 2)
-        if (colon[1] != ':') {
-            *colon = '\0';
-            file = text;
-            name = colon + 1;
-            break;
-        }
-    /* All the functions of a name are found, whatever their parameters. */
-    char *parameters =
-        strrchr(name, ')') && !strstr(name, "operator") && *name != '(' ? strchr(name, '(') : NULL;
-    if (parameters)
-        *parameters = '\0';
-    uint64_t line;
-    struct place place = {.file = file};
-    int status;
-    if (!*name || name[strspn(name, "0123456789")])
-        status = lines_find_function(sh->in, file, name, sites, &sh->err);
-    else if (shell_number(sh, name, 0, &line) < 0 || (!file && shell_default_place(sh, &place) < 0))
-        status = -1;
-    else
-        status = lines_find_line(sh->in, place.file, (uint32_t)min_u64(line, UINT32_MAX), sites,
-                                 &sh->err);
-    free(text);
-    return status;
-}
-
 /* Cuts "if CONDITION" off the arguments, and returns the condition or NULL. */
 static char *cut_condition(char *args)
 {
@@ -135,19 +105,13 @@ static int set_breakpoint(struct shell *sh, char *args, bool is_temporary)
 {
     const char *condition = cut_condition(args);
     struct breakpoint b = {.kind = BREAK_CODE, .is_temporary = is_temporary, .range.size = 1};
-    struct eval e;
     if (cut_thread(sh, args, &b.thread) < 0)
         return -1;
-    int status = shell_begin(sh, &e);
-    b.range.address = e.frame.regs[COLUMN_PC];
-    if (status == 0 && *args == '*')
-        status = value_to_address(&e, expr_evaluate(&e, args + 1), &b.range.address);
-    else if (status == 0 && *args)
+    int status;
+    if (*args && *args != '*')
         status = shell_find_sites(sh, args, &b.sites);
-    pool_free(&e.pool);
-    const struct module *module = view_module_at(&sh->view, b.range.address);
-    if (status == 0 && !b.sites.all.count && module)
-        *VEC_PUSH(&b.sites.all) = lines_site_at(sh->in, module, b.range.address - module->bias);
+    else if ((status = shell_evaluate_address(sh, *args ? args + 1 : "$pc", &b.range.address)) == 0)
+        shell_add_site_at(sh, b.range.address, &b.sites); /* a JIT's code has none */
     if (status < 0)
         free(b.sites.all.at);
     return status < 0 ? -1 : add(sh, b, args, condition);
@@ -303,8 +267,7 @@ int shell_clear(struct shell *sh, char *args)
     struct code_sites sites = {0};
     struct breakpoints *list = &sh->breakpoints;
     size_t before = list->all.count;
-    int status = *args ? shell_find_sites(sh, args, &sites)
-                       : error_set(&sh->err, "Argument required (a location)");
+    int status = shell_find_code(sh, args, &sites);
     for (size_t i = before; status == 0 && i-- > 0;)
         if (shares_site(&list->all.at[i].sites, &sites)) {
             shell_print("Deleted breakpoint %u\n", list->all.at[i].number);
@@ -434,8 +397,7 @@ int shell_stop_at(struct shell *sh, const struct breakpoint_stop *stop, bool bac
     if (b->kind == BREAK_CODE) {
         breakpoint_choose_frame(b, &sh->view);
         shell_prefer_statement(sh);
-        if (b->number) /* that of `advance` has none */
-            shell_print("%s %u, ", title_of(b), b->number);
+        shell_print("%s %u, ", title_of(b), b->number);
     }
     if (b->is_temporary)
         breakpoints_delete(&sh->breakpoints, b);

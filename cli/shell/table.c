@@ -6,8 +6,6 @@
 #include "cli/shell/shell.h"
 #include "replayer/debug/names.h"
 
-enum { REPEATS = 1, NAMES = 2, FUNCTIONS = 4 };
-
 struct entry {
     int (*run)(struct shell *sh, char *args); /* NULL in the title of a group */
     const char *name, *abbreviations, *usage;
@@ -121,6 +119,13 @@ bool shell_only_looks(const char *line)
     return entry && strcmp(entry->name, "Look") == 0;
 }
 
+bool shell_takes_file(const char *line)
+{
+    line += strspn(line, spaces);
+    const struct entry *entry = find_entry(&line, &(struct error){0});
+    return entry && (entry->flags & FILES);
+}
+
 int shell_check_length(struct shell *sh, const char *line, size_t length)
 {
     length -= length && line[length - 1] == '\n';
@@ -129,6 +134,16 @@ int shell_check_length(struct shell *sh, const char *line, size_t length)
         return 0;
     return error_set(&sh->err, "the line is longer than the limit of %d KiB",
                      SHELL_LINE_BYTES >> 10);
+}
+
+static int run_entry(struct shell *sh, const struct entry *entry, char *args)
+{
+    if (*args && !*entry->usage)
+        return error_set(&sh->err, "\"%s\" takes no arguments", entry->name);
+    if ((entry->flags & FILES) && sh->is_public)
+        return error_set(&sh->err, "\"%s\" is not for a port, which any local user can reach",
+                         entry->name);
+    return shell_before_command(sh, entry->flags) < 0 ? -1 : entry->run(sh, args);
 }
 
 int shell_execute(struct shell *sh, const char *line)
@@ -146,11 +161,10 @@ int shell_execute(struct shell *sh, const char *line)
         args[--end] = '\0';
     struct position at = sh->view.at;
     sh->view.moment.doubted = false;
-    int status = *args && !*entry->usage
-                     ? error_set(&sh->err, "\"%s\" takes no arguments", entry->name)
-                 : shell_before_command(sh, entry->run) < 0 ? -1
-                                                            : entry->run(sh, args);
+    int status = run_entry(sh, entry, args);
     free(args);
+    if (entry->run == shell_source) /* each of its lines has had what follows */
+        return status;
     if (status >= 0 && (sh->view.at.thread != at.thread || sh->view.at.count != at.count))
         shell_show_displays(sh);
     if (sh->view.moment.doubted) {

@@ -495,3 +495,9 @@ const char *format_value(struct eval *e, struct value *value, enum format_style 
     begin(&w);
     return finish(&w, put_value(&w, value));
 }
+
+const char *format_address(struct eval *e, uint64_t address)
+{
+    const char *symbol = format_symbol(e, address);
+    return pool_printf(&e->pool, "0x%" PRIx64 "%s%s", address, *symbol ? " " : "", symbol);
+}

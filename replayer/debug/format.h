@@ -19,6 +19,8 @@ const char *format_value(struct eval *e, struct value *value, enum format_style 
 
 /* Like "<main+4>", or "" if no symbol covers the address. */
 const char *format_symbol(struct eval *e, uint64_t address);
+/* Like "0x401004 <main+4>". */
+const char *format_address(struct eval *e, uint64_t address);
 
 /* The string at an address, quoted. Sets how many bytes it takes, with its end. */
 const char *format_string(struct eval *e, uint64_t address, size_t *length);

@@ -76,20 +76,30 @@ const char *lexer_quoted_name(struct lexer *lexer)
     return name;
 }
 
-static struct value *character(struct lexer *lexer)
+char lexer_character(const char **text)
 {
     static const char letters[] = "abefnrtv", codes[] = "\a\b\033\f\n\r\t\v";
-    char *at = (char *)lexer->at + 1;
-    long code = (unsigned char)*at;
-    if (code)
-        at++;
-    if (code == '\\' && (*at == 'x' || isdigit((unsigned char)*at))) {
-        code = *at == 'x' ? strtol(at + 1, &at, 16) : strtol(at, &at, 8);
-    } else if (code == '\\' && *at) {
-        const char *letter = strchr(letters, *at);
-        code = letter ? codes[letter - letters] : *at;
-        at++;
+    const char *at = *text;
+    if (at[0] != '\\' || !at[1]) {
+        *text += *at != '\0';
+        return *at;
     }
+    bool is_hex = at[1] == 'x' && isxdigit((unsigned char)at[2]);
+    at += 1 + is_hex;
+    size_t length = is_hex ? strspn(at, "0123456789abcdefABCDEF") : strspn(at, "01234567");
+    char digits[4] = "";
+    memcpy(digits, at, length = min_u64(length, is_hex ? 2 : 3));
+    *text = at + max_u64(length, 1);
+    const char *letter = strchr(letters, *at);
+    if (length)
+        return (char)strtol(digits, NULL, is_hex ? 16 : 8);
+    return *(letter ? &codes[letter - letters] : at);
+}
+
+static struct value *character(struct lexer *lexer)
+{
+    const char *at = lexer->at + 1;
+    unsigned char code = lexer_character(&at);
     if (*at != '\'')
         return lexer_fail(lexer);
     move_to(lexer, at + 1);

@@ -21,6 +21,8 @@ const char *lexer_name(struct lexer *lexer);
 const char *lexer_quoted_name(struct lexer *lexer);
 /* A number or a character constant; NULL on failure. */
 struct value *lexer_constant(struct lexer *lexer);
+/* Takes a character, or an escape sequence of C, off any text. At its end, it takes nothing. */
+char lexer_character(const char **text);
 /* Reports a syntax error here, and returns NULL. */
 void *lexer_fail(struct lexer *lexer);
 

@@ -202,9 +202,13 @@ static void add_site(struct finder *f, struct code_site site)
     *VEC_PUSH(&f->sites->all) = site;
 }
 
-static uint64_t past_prologue(struct inspector *in, const struct module *module, uint64_t entry)
+static struct code_site past_prologue(struct inspector *in, const struct module *module,
+                                      uint64_t entry)
 {
-    return lines_after_prologue(in, module, entry + module->bias) - module->bias;
+    uint64_t body = lines_after_prologue(in, module, entry + module->bias) - module->bias;
+    struct code_site site = lines_site_at(in, module, body);
+    site.prologue = body - entry;
+    return site;
 }
 
 static bool is_named(const char *full, const char *name)
@@ -231,9 +235,8 @@ static void find_function(struct finder *f, const struct module *module, struct 
                 !is_named(units_name(image, &e->die), f->name) ||
                 !die_entry_address(&e->die, &address))
                 continue;
-            if (e->tag == DW_TAG_subprogram)
-                address = past_prologue(f->in, module, address);
-            struct code_site site = lines_site_at(f->in, module, address);
+            struct code_site site = (e->tag == DW_TAG_subprogram ? past_prologue : lines_site_at)(
+                f->in, module, address);
             if (!f->file || (site.place.file && names_is_file(site.place.file, f->file)))
                 add_site(f, site);
         }
@@ -268,8 +271,8 @@ static void add_row(struct finder *f, const struct module *module, struct image 
     map_put(&f->copies, (uintptr_t)scopes.dies[copy].addr, 1);
     uint64_t entry = 0;
     die_entry_address(&scopes.dies[0], &entry);
-    struct code_site site = lines_site_at(
-        f->in, module, row.address == entry ? past_prologue(f->in, module, entry) : row.address);
+    struct code_site site =
+        (row.address == entry ? past_prologue : lines_site_at)(f->in, module, row.address);
     if (site.address == row.address) {
         units_set_file(unit, row.path, &site.place);
         site.place.line = (uint32_t)row.line;

@@ -23,6 +23,7 @@ uint64_t lines_after_prologue(struct inspector *in, const struct module *module,
 struct code_site {
     const struct module *module; /* one of its loads */
     uint64_t address;            /* in the file */
+    uint64_t prologue;           /* how many bytes of one it was moved past */
     struct place place;
     bool is_line; /* it was asked for by its line */
 };

@@ -170,13 +170,9 @@ static bool ends_step(struct spot *line, const struct spot *spot, bool into, boo
     return false;
 }
 
-static int step_forward(struct walker *w, bool into)
+/* Goes on from `spot` with a step that began on the line of `line`. */
+static int finish_step(struct walker *w, struct spot line, struct spot spot, bool into, bool moved)
 {
-    struct spot line, spot;
-    if (walker_spot(w, w->count, &spot) < 0)
-        return -1;
-    line = as_shown(w, spot);
-    bool moved = false;
     for (unsigned steps = 1;; steps++) {
         enum transfer transfer = spot.transfer;
         uint64_t sp = spot.print.sp;
@@ -196,6 +192,14 @@ static int step_forward(struct walker *w, bool into)
         if (starts_with_call(w, &line, spot) || ends_step(&line, &spot, into, &moved))
             return moved || !spot.depth ? STEP_NEW_FRAME : STEP_SAME_FRAME;
     }
+}
+
+static int step_forward(struct walker *w, bool into)
+{
+    struct spot spot;
+    if (walker_spot(w, w->count, &spot) < 0)
+        return -1;
+    return finish_step(w, as_shown(w, spot), spot, into, false);
 }
 
 /* Passes the instructions before this one that are plainly of the same line. */
@@ -312,25 +316,34 @@ static int leave_inlined(struct walker *w, const struct frame *frame)
     return STEP_NEW_FRAME;
 }
 
-static int leave_frame(struct walker *w, struct view *view, const struct frame *frame)
+static int find_return_slot(struct view *view, const struct frame *frame, uint64_t *slot,
+                            struct error *err)
 {
-    uint64_t above;
-    int gap = unwind_frame_address(view, frame, &above, w->err);
+    int gap = unwind_frame_address(view, frame, slot, err);
     if (gap)
-        return gap < 0 ? -1 : error_set(w->err, "cannot tell where this frame returns to");
-    return walker_leave(w, above - 8);
+        return gap < 0 ? -1 : error_set(err, "cannot tell where this frame returns to");
+    *slot -= 8;
+    return 0;
 }
 
 int step_out_of(struct view *view, const struct frame *frame, bool backward, uint64_t *count,
                 struct error *err)
 {
     struct walker w = walker_at(view, backward, err);
+    uint64_t slot;
     if (!frame->place.inlined)
-        return walker_end(&w, leave_frame(&w, view, frame), count);
+        return walker_end(
+            &w, find_return_slot(view, frame, &slot, err) < 0 ? -1 : walker_leave(&w, slot), count);
     int outcome = STEP_NEW_FRAME;
     if (!frame->is_top)
         outcome = walker_leave(&w, frame->regs[COLUMN_RSP] - 8);
     return walker_end(&w, outcome == STEP_NEW_FRAME ? leave_inlined(&w, frame) : outcome, count);
+}
+
+static size_t hidden_calls(const struct view *view, const struct frame *top)
+{
+    size_t strays = lines_statement(view->in, top->module, top->address).strays;
+    return view->hidden - min_u64(view->hidden, strays);
 }
 
 int step_line(struct view *view, bool into, bool backward, uint64_t *count, size_t *hidden,
@@ -350,8 +363,7 @@ int step_line(struct view *view, bool into, bool backward, uint64_t *count, size
                                   "\"start\" goes to main, and \"stepi\" by instructions");
         return step_out_of(view, &top, backward, count, err);
     }
-    size_t strays = lines_statement(view->in, top.module, top.address).strays;
-    w.hidden = view->hidden - min_u64(view->hidden, strays);
+    w.hidden = hidden_calls(view, &top);
     int outcome = STEP_NEW_FRAME;
     if (w.hidden && into && !backward)
         w.hidden--;
@@ -359,6 +371,71 @@ int step_line(struct view *view, bool into, bool backward, uint64_t *count, size
         outcome = backward ? step_backward(&w, into) : step_forward(&w, into);
     *hidden = w.hidden;
     return walker_end(&w, outcome, count);
+}
+
+/* From a line that jumps back: to the code above it, and on to the start of a line. */
+static int leave_loop(struct walker *w, const struct goal *goal, struct spot line)
+{
+    struct spot spot;
+    int outcome = walker_reach(w, goal, &(size_t){0});
+    if (outcome < 0 || outcome == STEP_AT_LIMIT)
+        return outcome;
+    if (walker_spot(w, w->count, &spot) < 0)
+        return -1;
+    bool moved = outcome != STEP_SAME_FRAME;
+    line.depth = moved ? 0 : line.depth;
+    if (starts_with_call(w, &line, spot) || ends_step(&line, &spot, false, &moved))
+        return moved || !spot.depth ? STEP_NEW_FRAME : STEP_SAME_FRAME;
+    return finish_step(w, line, spot, false, moved);
+}
+
+int step_until(struct view *view, uint64_t *count, size_t *hidden, struct error *err)
+{
+    int outcome = step_line(view, false, false, count, hidden, err);
+    struct walker w = walker_at(view, false, err);
+    struct spot start, next;
+    struct frame top;
+    if (outcome < 0 || outcome == STEP_AT_LIMIT)
+        return outcome;
+    if (walker_spot(&w, *count, &next) < 0 || walker_spot(&w, w.count, &start) < 0 ||
+        view_frame(view, 0, &top, err) < 0)
+        return -1;
+    const struct image_symbol *function =
+        start.depth ? image_symbol_at(symbols_module_image(w.in->symbols, start.module),
+                                      start.print.pc - start.module->bias)
+                    : NULL;
+    uint64_t entry = function ? function->address + start.module->bias : 0;
+    uint64_t above = start.statement.code.address + start.statement.code.size;
+    if (!function || next.print.pc < entry || next.print.pc >= above)
+        return outcome;
+    uint64_t end = max_u64(entry + function->size, above);
+    struct target rest = {{{above, end - above}, .executes = true}, .space = view->moment.space};
+    struct goal goal = {&rest, end > above, .only_in_frame = true};
+    if (find_return_slot(view, &top, &goal.slot, err) < 0)
+        return -1;
+    w.hidden = hidden_calls(view, &top);
+    outcome = leave_loop(&w, &goal, as_shown(&w, start));
+    *hidden = w.hidden;
+    return walker_end(&w, outcome, count);
+}
+
+int step_to_sites(struct view *view, const struct frame *frame, const struct code_sites *sites,
+                  bool only_in_frame, uint64_t *count, size_t *hidden, struct error *err)
+{
+    struct walker w = walker_at(view, false, err);
+    struct target *targets = xcalloc(sites->all.count, sizeof *targets);
+    for (size_t i = 0; i < sites->all.count; i++)
+        targets[i] = (struct target){{{sites->all.at[i].address, 1}, .executes = true},
+                                     .object = sites->all.at[i].module->object};
+    struct goal goal = {targets, sites->all.count, .only_in_frame = only_in_frame};
+    size_t reached = 0;
+    uint64_t above;
+    int gap = unwind_frame_address(view, frame, &above, err);
+    goal.slot = gap ? 0 : above - 8;
+    int outcome = gap < 0 ? -1 : walker_reach(&w, &goal, &reached);
+    free(targets);
+    *hidden = outcome == STEP_SAME_FRAME ? lines_inlined_at(w.in, &sites->all.at[reached]) : 0;
+    return walker_end(&w, outcome == STEP_SAME_FRAME ? STEP_NEW_FRAME : outcome, count);
 }
 
 int step_over_instruction(struct view *view, bool backward, uint64_t *count, struct error *err)

@@ -3,6 +3,7 @@
 #ifndef REPLAYER_DEBUG_STEP_H
 #define REPLAYER_DEBUG_STEP_H
 
+#include "replayer/debug/lines.h"
 #include "replayer/debug/view.h"
 
 enum step_outcome {
@@ -17,6 +18,16 @@ enum step_outcome {
  * A line may start with an inlined call, so it also says how many frames to hide there. */
 int step_line(struct view *view, bool into, bool backward, uint64_t *count, size_t *hidden,
               struct error *err);
+
+/* As step_line does over calls, except that it does not stop at a lower address of its function
+ * in the same frame, and so runs a loop to its end. */
+int step_until(struct view *view, uint64_t *count, size_t *hidden, struct error *err);
+
+/* To one of the sites, or past the return of the real function that holds `frame` if that comes
+ * first. With `only_in_frame`, a site does not count while that function is in a call. A frame
+ * with no unwinding table, as at the start of a run, sets no bound. */
+int step_to_sites(struct view *view, const struct frame *frame, const struct code_sites *sites,
+                  bool only_in_frame, uint64_t *count, size_t *hidden, struct error *err);
 
 /* To the next or previous instruction of the same frame, or of its caller. */
 int step_over_instruction(struct view *view, bool backward, uint64_t *count, struct error *err);

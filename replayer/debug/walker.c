@@ -1,6 +1,5 @@
 #include "replayer/debug/walker.h"
 
-#include "replayer/debug/search.h"
 #include "replayer/debug/timeline.h"
 #include "replayer/debug/unwind.h"
 
@@ -129,9 +128,9 @@ int walker_find_frames_above(struct walker *w, uint64_t slot)
                                      frame.address - module->bias)
                    : NULL;
         /* One that never runs above the slot would be met at each instruction, in vain. */
-        struct frame outer;
-        bool is_below = view_frame(&view, level + 1, &outer, &(struct error){""}) > 0 &&
-                        outer.regs[COLUMN_RSP] - sizeof slot <= slot;
+        uint64_t above;
+        bool is_below = unwind_frame_address(&view, &frame, &above, &(struct error){""}) == 0 &&
+                        above - sizeof slot <= slot;
         if (symbol && !is_below &&
             (!count || targets[count - 1].what.range.address != symbol->address + module->bias))
             targets[count++] =
@@ -165,16 +164,22 @@ static int is_return_or_store(void *context, const struct hit *hit)
                                                        : !spot.module || spot.transfer == RETURNS;
 }
 
-int walker_leave(struct walker *w, uint64_t slot)
+static int find_return_or_store(struct walker *w, uint64_t slot, struct hit *hit,
+                                struct waypoint *stop)
 {
     struct target target = {{{slot, 8}, .reads = !w->backward, .writes = true},
                             .space = trace_segment_at(w->in->trace, w->thread, w->count)->space};
     struct search search = search_from(w, &target, 1);
     search.accept = is_return_or_store;
     search.context = &(struct leaving){w, slot};
+    return search_run(w->in, &search, hit, stop, w->err);
+}
+
+int walker_leave(struct walker *w, uint64_t slot)
+{
     struct hit hit;
     struct waypoint stop;
-    int found = search_run(w->in, &search, &hit, &stop, w->err);
+    int found = find_return_or_store(w, slot, &hit, &stop);
     if (found < 0)
         return -1;
     if (w->backward || (found && hit.touch.kind == TOUCH_READ)) {
@@ -187,6 +192,69 @@ int walker_leave(struct walker *w, uint64_t slot)
     if (landed == 0)
         w->count = gone;
     return landed < 0 ? -1 : landed || found ? STEP_ABANDONED : STEP_AT_LIMIT;
+}
+
+/* Returns whether the stack at a count shows a frame with its return address at `slot`, or -1. */
+static int find_frame(const struct walker *w, uint64_t count, uint64_t slot, struct frame *frame)
+{
+    struct position at = {w->thread, count};
+    struct view view;
+    uint64_t above = 0;
+    int found = view_open(&view, w->in, at, at, w->err) < 0 ? -1 : 1;
+    for (size_t level = 0; found > 0 && above != slot + 8; level++)
+        if ((found = view_frame(&view, level, frame, w->err)) > 0 &&
+            unwind_frame_address(&view, frame, &above, w->err) < 0)
+            found = -1;
+    view_close(&view);
+    return found;
+}
+
+/* As walker_leave, but no further than `count`. If it gets there, `frame` is the one of `slot`, or
+ * is zeroed where the stack does not show that. Only such a frame can have been jumped out of,
+ * which is costly to rule out. */
+static int leave_before(struct walker *w, uint64_t count, uint64_t slot, struct frame *frame)
+{
+    uint64_t end = w->end;
+    w->end = count;
+    int left = find_return_or_store(w, slot, &(struct hit){0}, &(struct waypoint){0});
+    int stands = left ? 0 : find_frame(w, count, slot, frame);
+    int outcome = left < 0 || stands < 0 ? -1 : stands ? STEP_AT_LIMIT : walker_leave(w, slot);
+    if (stands > 0)
+        w->count = count;
+    else
+        *frame = (struct frame){0};
+    w->end = end;
+    return outcome;
+}
+
+/* The goal is sought first, since it is usually near and the frame may last for the whole run. */
+int walker_reach(struct walker *w, const struct goal *goal, size_t *target)
+{
+    for (struct search search = search_from(w, goal->targets, goal->count);;) {
+        struct hit hit;
+        struct waypoint stop;
+        struct frame frame;
+        int found = goal->count ? search_run(w->in, &search, &hit, &stop, w->err) : 0;
+        if (found < 0)
+            return -1;
+        *target = found ? hit.target : 0;
+        if (!goal->slot) {
+            w->count = found ? stop.at.count : w->end;
+            return found ? STEP_SAME_FRAME : STEP_AT_LIMIT;
+        }
+        if (!found)
+            return walker_leave(w, goal->slot);
+        int outcome = leave_before(w, stop.at.count, goal->slot, &frame);
+        if (outcome != STEP_AT_LIMIT)
+            return outcome;
+        if (!goal->only_in_frame || frame.is_top)
+            return STEP_SAME_FRAME;
+        /* The rest of this call may pass the goal many times more. */
+        struct walker callee = {w->in, w->err, w->thread, w->count, .end = w->end};
+        if (frame.in_call && walker_leave(&callee, frame.regs[COLUMN_RSP] - 8) < 0)
+            return -1;
+        search.from.at.count = max_u64(w->count, callee.count - 1);
+    }
 }
 
 /* Going backwards, the call is usually on the trail. */

@@ -4,6 +4,7 @@
 #define REPLAYER_DEBUG_WALKER_H
 
 #include "replayer/debug/lines.h"
+#include "replayer/debug/search.h"
 #include "replayer/debug/step.h"
 #include "replayer/debug/units.h"
 
@@ -54,6 +55,18 @@ int walker_pass_handlers(struct walker *w, struct spot *spot);
 int walker_leave(struct walker *w, uint64_t slot);
 /* The same backwards, but faster if the call was recent. */
 int walker_back_to_call(struct walker *w, uint64_t slot);
+
+/* Code to reach before a frame returns. */
+struct goal {
+    const struct target *targets;
+    size_t count;
+    uint64_t slot;      /* of the frame's return address; 0 if it has none that is known */
+    bool only_in_frame; /* not in what it calls */
+};
+
+/* Moves forwards to the goal, and returns STEP_SAME_FRAME and the target; or does as walker_leave
+ * does, if that ends sooner. */
+int walker_reach(struct walker *w, const struct goal *goal, size_t *target);
 /* Moves to the nearest instruction that a function now on the stack runs with its
  * stack pointer above `slot`. Returns 1, 0 if there is none, or -1. */
 int walker_find_frames_above(struct walker *w, uint64_t slot);

@@ -172,3 +172,36 @@ main () at debug_steps.c:52
 > info breakpoints
 No breakpoints or watchpoints.
 END
+
+# These pass millions of rounds and calls, which must not be taken one at a time.
+compile programs/debug_loops.c -O0 -DROUNDS=3000000 -DDEPTH=29
+record debug_loops
+transcript debug_loops.wb <<'END'
+> advance 32
+main () at debug_loops.c:32
+32 add(i);
+> until
+31 for (long i = 1; i <= ROUNDS; i++)
+> until
+33 add(fibonacci(DEPTH));
+> print total
+$1 = 4500001500000
+> step
+fibonacci (n=29) at debug_loops.c:13
+13 int sum = n < 2 ? n : 0;
+> until 16
+fibonacci (n=29) at debug_loops.c:16
+16 add(0);
+> print sum
+$2 = 514229
+> until 13
+main () at debug_loops.c:33
+33 add(fibonacci(DEPTH));
+> until nowhere
+warpback: Function "nowhere" not defined
+> info line *0
+warpback: No program or library holds address 0x0
+END
+expect 0 "$WARPBACK" debug --batch -ex start -ex finish -ex 'info line 33' -ex 'info line 34' debug_loops.wb
+expect_match stdout 'exited normally'
+expect_match stdout "^Line 34 .* starts at address $(sed -n 's/^Line 33 .* ends at \(0x[0-9a-f]*\).*/\1/p' stdout) <main"

@@ -3,9 +3,10 @@
 need gdb clang clang++
 
 # Addresses differ from run to run, as does `side` until it is set, and gdb also gives the values that
-# parameters had on entry.
+# parameters had on entry. It ends a line's code at the next column.
 plain() {
-    sed -E '0,/^(Temporary b|B)reakpoint [0-9]+, /d; /^$|^\(More stack|^side = /d; s/0x[0-9a-f]{5,}/0x.../g; s/[a-z_]+@entry=//g'
+    sed -E '0,/^(Temporary b|B)reakpoint [0-9]+, /d; /^$|^\(More stack|^side = /d; s/0x[0-9a-f]{5,}/0x.../g; s/[a-z_]+@entry=//g
+            s/ and ends at .*//'
 }
 
 # compare PROGRAM [REGEX]: both run ./commands, and agree on the lines that match.
@@ -54,4 +55,13 @@ for how in 'g++ -O2' 'clang++ -O0 -fstandalone-debug'; do
     read -ra words <<<"$how"
     "${words[@]}" -g -o containers debug_containers.cc
     compare containers
+done
+
+cp "$TOP/tests/programs/debug_loops.c" .
+printf '%s\n' 'tbreak 32' continue until until 'info line' 'info line 32' 'info line add' \
+    'info line 28' "info line *\$pc" 'tbreak fibonacci' continue 'until 15' 'advance 16' 'print n' \
+    'until 6' 'until 16' 'print n' 'frame function main' 'until 34' step until until >commands
+for compiler in gcc clang; do
+    $compiler -g -O0 -DROUNDS=30 -DDEPTH=6 -o loops debug_loops.c
+    compare loops
 done

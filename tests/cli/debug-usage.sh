@@ -23,6 +23,37 @@ expect_match stderr '^warpback: script:7: Undefined command: "nonsense"'
 expect 1 "$WARPBACK" debug --batch -x missing t.wb
 expect_match stderr 'cannot read missing: No such file'
 
+# `source` runs the same files. A failure ends every file that is open, and is told once.
+printf 'display 40 + 2\r\nsource  my script \r\necho never\r\n' >outer
+mv script 'my script'
+expect 1 "$WARPBACK" debug --batch -ex 'source outer' -ex position t.wb
+[[ $(grep -c '^1: 40 + 2 = 42$' stdout) == 3 && $(tail -n 1 stdout) == 1:8 ]] || fail "$(<stdout)"
+[[ $(<stderr) == 'warpback: my script:7: Undefined command: "nonsense".  Try "help"' ]] || fail "$(<stderr)"
+printf 'stepi\nsource self\nsource self' >self
+printf 'display 7\nstepi\n' >shows
+printf 'echo bye\\n\nquit\n' >quits
+printf 'help\n' | iconv -t UTF-16 >wide
+expect 1 "$WARPBACK" debug --batch -x self -ex position t.wb
+[[ $(<stderr) == 'warpback: self:2: files of commands nest more than 32 deep' ]] || fail "$(<stderr)"
+expect_match stdout '^1:32$'
+expect 0 "$WARPBACK" debug --batch -ex 'source shows' t.wb
+[[ $(grep -c '^1: 7 = 7$' stdout) == 2 ]] || fail "$(<stdout)"
+transcript t.wb <<'END'
+> source
+warpback: source takes the name of a file of commands
+> source .
+warpback: cannot read .: Is a directory
+> source wide
+warpback: wide:1: the line has a zero byte; save the file as UTF-8
+> source quits
+bye
+> position
+END
+
+expect 0 "$WARPBACK" debug --batch -ex "echo  \\ a = \\ " -ex echo -ex 'echo "b"\t\1011\x42\\\q\n' t.wb
+printf ' a = "b"\tA1B\\q\n' >wanted
+expect_same wanted stdout
+
 expect 1 "$WARPBACK" debug --batch -ex 'break data-race_counter.c:' t.wb
 expect_match stderr 'lacks a function or a line'
 

@@ -108,8 +108,11 @@ expect_match /proc/net/tcp "0100007F:$(printf %04X "${line##*:}") 0+:0+ 0A"
 expect 2 "$WARPBACK" serve --port="${line##*:}" run.wb
 expect_match stderr 'cannot listen on 127.0.0.1:[0-9]+: Address already in use'
 expect 0 gdb -nx -batch -ex "target remote 127.0.0.1:${line##*:}" -ex 'print sold' \
-    -ex 'monitor goto start' -ex 'maintenance flush register-cache' -ex 'print sold'
+    -ex 'monitor goto start' -ex 'maintenance flush register-cache' -ex 'print sold' \
+    -ex 'monitor source messages' -ex 'monitor save copy.wb'
 values <<<$'-1\n0'
+expect_match stderr '"source" is not for a port'
+expect_match stderr '"save" is not for a port'
 wait "$server"
 
 compile programs/debug_family.c -O0

@@ -4,12 +4,18 @@
 
 enum { USES = 2000 }; /* its history of values only grows */
 
-/* The linker's --wrap sends the `save` command here. */
+/* The linker's --wrap sends the `save` and `source` commands here. */
 int refuse_to_save(struct shell *sh, char *args) __asm__("__wrap_shell_save");
+int refuse_to_source(struct shell *sh, char *args) __asm__("__wrap_shell_source");
 
 int refuse_to_save(struct shell *sh, char *args __attribute__((unused)))
 {
     return error_set(&sh->err, "a fuzzer writes no files");
+}
+
+int refuse_to_source(struct shell *sh, char *args __attribute__((unused)))
+{
+    return error_set(&sh->err, "a fuzzer reads no files");
 }
 
 struct shell *fuzz_shell(void)

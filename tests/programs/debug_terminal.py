@@ -41,9 +41,13 @@ shell.type("reverse-stepi 7", "7")
 shell.type("\x03", r"\(warpback 1:10\) ")
 shell.type("posi\t\n", r"[\r\n]1:10\r", PROMPT)
 shell.type("info brea\t\n", "No breakpoints", PROMPT)
+shell.type("info li\tgive_\t\n", "Line 37 of", PROMPT)
 shell.type("tbreak give_\t\n", "line 38", PROMPT)
 shell.type("continue\n", r"\x1b\[\d+mgive_up\x1b", PROMPT)
 shell.type("print signa\ts\n", r"\$1 = 10\r", PROMPT)
+with open("a+script", "w") as script:
+    script.write("echo from the script\\n")
+shell.type("source ~/a+sc\t\n", "from the script", PROMPT)
 # More rows than a terminal buffers, so the command is still running when Ctrl-C comes.
 shell.type("x/4000000000xb $sp - 4000000\n", r"0x00\t")
 shell.type("\x03", "interrupted", PROMPT)
