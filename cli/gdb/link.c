@@ -75,6 +75,7 @@ bool gdb_receive(struct gdb_link *link)
     static const char too_long[] = "E.the packet is longer than the limit of 128 KiB";
     static_assert(GDB_PACKET_BYTES == 128 << 10, "the message has the limit");
     link->reply.count = 0;
+    link->is_cancelled = false;
     for (int byte; (byte = take(link)) != EOF;) {
         if (byte == '-' && !link->has_no_acks)
             send_bytes(link, link->frame.at, link->frame.count);
@@ -106,9 +107,9 @@ bool gdb_poll(struct gdb_link *link)
         if (byte != '+' && byte != INTERRUPT)
             break;
         if (take(link) == INTERRUPT)
-            return link->has_interrupt = true;
+            link->has_interrupt = link->is_cancelled = true;
     }
-    return link->is_closed;
+    return link->is_cancelled || link->is_closed;
 }
 
 void gdb_put(struct gdb_link *link, const char *format, ...)

@@ -172,7 +172,7 @@ static int resume(struct server *s, uint32_t thread, const struct range *code, b
     if (s->sh->view.moment.space != s->space)
         return put_exec(s);
     bool only_tells = s->only_tells;
-    s->has_moved = s->only_tells = s->was_interrupted = false;
+    s->has_moved = s->only_tells = false;
     if (only_tells)
         return put_stop(s, 0, "");
     /* The protocol queues an interrupt that crossed the last stop reply, as most do while gdb takes
@@ -183,7 +183,7 @@ static int resume(struct server *s, uint32_t thread, const struct range *code, b
         (code ? step(s, thread, *code, backward) : run(s, backward)) == 0)
         return 0;
     frontier_note(&s->sh->frontier, FRONTIER_JUMP);
-    if (s->was_interrupted)
+    if (s->link.has_interrupt)
         return put_interrupt(s);
     cli_message("%s", s->sh->err.text);
     return put_stop(s, 0, "");

@@ -240,8 +240,7 @@ static void answer(struct server *s)
 static bool poll_gdb(void *context, uint64_t done __attribute__((unused)),
                      uint64_t total __attribute__((unused)))
 {
-    struct server *s = context;
-    return s->was_interrupted |= gdb_poll(&s->link);
+    return gdb_poll(context);
 }
 
 void gdb_serve(struct shell *sh, int input, int output, bool is_local)
@@ -254,11 +253,10 @@ void gdb_serve(struct shell *sh, int input, int output, bool is_local)
     s.pid = trace->processes[trace->spaces[s.space - 1].process - 1].pid;
     sh->is_public = !is_local;
     sh->in->poll = poll_gdb;
-    sh->in->poll_context = &s;
+    sh->in->poll_context = &s.link;
     FILE *own_stdout = stdout, *own_stderr = stderr;
     stdout = stderr = gdb_open_console(&s.link);
     while (!s.is_done && gdb_receive(&s.link)) {
-        s.was_interrupted = false;
         answer(&s);
         fflush(stdout);
         gdb_send_reply(&s.link);

@@ -23,6 +23,7 @@ struct gdb_link {
     int input, output;
     bool is_closed, has_no_acks;
     bool has_interrupt; /* gdb has sent one that no stop reply has answered yet */
+    bool is_cancelled;  /* one came during the packet at hand; an older one only stops a move */
     uint8_t received[4096];
     size_t next, end;         /* of what is unread there */
     VEC(char) request, reply; /* the packet at hand, with a zero after it; and its answer */
@@ -48,7 +49,7 @@ struct server {
     bool is_local; /* gdb has this machine's files */
     /* A monitor command has moved the shell. Once gdb has asked, its next step only tells it. */
     bool has_moved, follows, only_tells;
-    bool is_done, was_interrupted;
+    bool is_done;
 };
 
 /* Answers the packet, of which `args` is the rest, by adding to the reply. Returns -1 for an error
