@@ -193,8 +193,7 @@ int output_replay(const struct trace *trace, output_sink *sink, void *context, s
                        .context = context,
                        .workers = xcalloc(count, sizeof *r.workers),
                        .worker_count = count,
-                       .horizon = trace_breaks_off(&trace->run) ? trace_horizon(trace, NULL, NULL)
-                                                                : UINT64_MAX,
+                       .horizon = trace_whole_until(trace),
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .order = xcalloc(trace->segment_count, sizeof *r.order),
                        .spool = tmpfile(),

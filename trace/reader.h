@@ -51,6 +51,12 @@ uint64_t trace_horizon(const struct trace *trace,
                        bool (*counts)(const void *context, const struct trace *trace,
                                       const struct trace_segment *last),
                        const void *context);
+/* Where a trace breaks off, what came after this time may follow something that it lacks. Of any
+ * other trace, UINT64_MAX. */
+static inline uint64_t trace_whole_until(const struct trace *trace)
+{
+    return trace_breaks_off(&trace->run) ? trace_horizon(trace, NULL, NULL) : UINT64_MAX;
+}
 /* The segment that holds the instruction at `count`, or the thread's last segment if `count` is
  * its end; NULL past that. */
 const struct trace_segment *trace_segment_at(const struct trace *trace, uint32_t thread,

@@ -98,6 +98,8 @@ static int list_accesses(struct shell *sh, char *args, bool reads)
     pool_free(&t.e.pool);
     if (status >= 0 && shell_warn_of_unknown_calls(sh, t.query.space, 0, UINT64_MAX) < 0)
         return -1;
+    if (status >= 0)
+        shell_warn_of_holes(sh);
     if (status > 0)
         cli_message("threads raced on it and no order was found that explains every value, so "
                     "accesses that are close in time may be out of order");

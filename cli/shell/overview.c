@@ -95,6 +95,8 @@ int shell_calls(struct shell *sh, char *args)
         course.from = stop.stop;
         found = show_entered(sh, stop.stop.at);
     }
+    if (found == 0)
+        shell_warn_of_holes(sh);
     if (found == 0 && !entry->hits)
         cli_message("nothing calls it in this run");
     free(bodies.all.at);

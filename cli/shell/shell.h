@@ -16,6 +16,7 @@ struct shell {
     const struct trace *trace; /* the recording, or a branch */
     struct inspector *in;
     struct view view;
+    bool is_past_break; /* the view is later than trace_whole_until */
     struct frontier frontier;
     size_t level; /* of the selected frame */
     struct breakpoints breakpoints;
@@ -146,8 +147,10 @@ bool shell_is_at_line_start(void);
 /* Starts an evaluation in the selected frame. End it with pool_free. */
 int shell_begin(struct shell *sh, struct eval *e);
 /* Moves the view and selects its innermost frame. On failure the shell stays where it was.
- * The caller sees to the frontier. */
+ * The caller sees to the frontier. It warns on passing trace_whole_until. */
 int shell_move(struct shell *sh, struct position anchor, struct position at);
+/* After a list of the whole run, if the trace breaks off. */
+void shell_warn_of_holes(const struct shell *sh);
 
 enum {
     SHOW_LEVEL = 1,   /* #N before the heading */

@@ -55,6 +55,21 @@ int shell_begin(struct shell *sh, struct eval *e)
     return begin_in(sh, &sh->view, sh->level, e);
 }
 
+static bool is_past_break(const struct view *view)
+{
+    uint64_t time;
+    return trace_breaks_off(&view->in->trace->run) &&
+           position_time(view->in, view->moment.anchor, &time, &(struct error){""}) == 0 &&
+           time > trace_whole_until(view->in->trace);
+}
+
+void shell_warn_of_holes(const struct shell *sh)
+{
+    if (trace_breaks_off(&sh->trace->run))
+        cli_message("the trace breaks off, some threads sooner than others, so the end of this "
+                    "list may have holes");
+}
+
 int shell_move(struct shell *sh, struct position anchor, struct position at)
 {
     struct view view;
@@ -64,6 +79,10 @@ int shell_move(struct shell *sh, struct position anchor, struct position at)
         view_close(&view);
         return -1;
     }
+    bool was_past = sh->is_past_break;
+    if ((sh->is_past_break = is_past_break(&view)) && !was_past)
+        cli_message("another thread's log breaks off before here, so memory that it changed "
+                    "may show old values, and later output is left out");
     view_close(&sh->view);
     sh->view = view;
     sh->level = 0;

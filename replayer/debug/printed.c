@@ -61,6 +61,7 @@ static void keep_last(struct reading *r)
 
 static int find_wanted(struct inspector *in, struct reading *r, struct error *err)
 {
+    uint64_t until = trace_whole_until(in->trace);
     for (size_t i = in->trace->segment_count; i-- > 0;) {
         const struct trace_segment *segment = &in->trace->segments[i];
         uint64_t since = r->printed->is_cut ? r->wanted.at[0].emission.time : r->from.time;
@@ -72,7 +73,8 @@ static int find_wanted(struct inspector *in, struct reading *r, struct error *er
         size_t known = r->wanted.count;
         for (size_t k = 0; k < timeline->emissions.count; k++) {
             const struct emission *e = &timeline->emissions.at[k];
-            if (is_before(e, segment->thread, r->to) && !is_before(e, segment->thread, r->from))
+            if (e->time <= until && is_before(e, segment->thread, r->to) &&
+                !is_before(e, segment->thread, r->from))
                 *VEC_PUSH(&r->wanted) = (struct wanted){segment, .emission = *e};
         }
         if (r->wanted.count > known)

@@ -1,5 +1,6 @@
 /* What a run did to files, pipes and sockets: an effect for each system call that moved data or
- * changed a name. The list depends on the trace alone, so "io 3" means the same everywhere. */
+ * changed a name. The list depends on the trace alone, so "io 3" means the same everywhere.
+ * It ends at trace_whole_until. */
 #ifndef REPLAYER_IO_EFFECTS_H
 #define REPLAYER_IO_EFFECTS_H
 

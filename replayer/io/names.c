@@ -494,7 +494,8 @@ void names_follow_calls(struct io_effects *effects)
     begin(&n);
     if (effects->calls.count)
         qsort(effects->calls.at, effects->calls.count, sizeof *effects->calls.at, by_time);
-    for (size_t i = 0; i < effects->calls.count; i++) {
+    uint64_t until = trace_whole_until(trace);
+    for (size_t i = 0; i < effects->calls.count && time_of(&effects->calls.at[i]) <= until; i++) {
         n.call = &effects->calls.at[i];
         n.time = time_of(n.call);
         n.process = &n.processes[trace->threads[n.call->thread - 1].process - 1];

@@ -46,6 +46,34 @@ expect 0 "$WARPBACK" debug --batch -ex timeline -ex 'thread 3' -ex 'info threads
 expect 0 "$WARPBACK" info -v --format=json t.wb
 expect_json stdout '.seconds > 0'
 
+# A write that has not returned is in no log, so nothing that came after it may be given as if it
+# came next. Reading one byte shows that dd's write has begun.
+mkfifo full
+exec 4<>full
+"$WARPBACK" record -f -o t.wb sh -c 'echo early | tee file
+    dd if=/dev/zero of=full bs=1M count=1 &
+    dd if=full of=/dev/null bs=1 count=1 status=none; echo late >>file; echo late; read -r line' \
+    <never >recorded 3>&- 4>&- &
+recorder=$!
+is_stored() {
+    cp t.wb copy.wb && "$WARPBACK" debug --batch -ex 'calls write' copy.wb >stdout 2>stderr &&
+        (($(grep -c '^1:' stdout) == 2))
+}
+eventually grep -q late recorded
+eventually is_stored
+expect_match stderr 'this list may have holes'
+kill -KILL $recorder
+wait $recorder || true
+expect 0 "$WARPBACK" replay t.wb
+expect_same <(echo early) stdout
+expect 0 "$WARPBACK" io --extract=file t.wb
+expect_same <(echo early) stdout
+expect 0 "$WARPBACK" debug --batch -ex 'goto 1:100' t.wb
+expect_same /dev/null stderr
+expect 0 "$WARPBACK" debug --batch -ex continue -ex reverse-stepi t.wb
+expect_same <(echo early) <(grep -x 'early\|late' stdout)
+[[ $(grep -c 'log breaks off before here' stderr) == 1 ]] || fail "$(<stderr)"
+
 # Only a SIGKILL that the program did not ask for cuts it off.
 expect 137 "$WARPBACK" record -f -o t.wb sh -c '/bin/sh -c "kill -KILL $$"; exit 1'
 expect 0 "$WARPBACK" info t.wb
