@@ -7,6 +7,8 @@
 #include "cli/shell/shell.h"
 #include "cli/techniques.h"
 #include "gpu/order_search.h"
+#include "gpu/questions.h"
+#include "replayer/debug/sieve.h"
 #include "replayer/techniques.h"
 #include "trace/verify.h"
 
@@ -30,7 +32,7 @@ static const struct argp_option option_table[] = {
     {"eval-command", OPTION_EX, "COMMAND", 0, "Run COMMAND; also spelt -ex, as in gdb", 0},
     {"ex", OPTION_EX, "COMMAND", OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"command", 'x', "FILE", 0, "Run the commands in FILE", 0},
-    {"statistics", OPTION_STATISTICS, NULL, 0, "At exit, say what the order search cost", 0},
+    {"statistics", OPTION_STATISTICS, NULL, 0, "At exit, say what the searches cost", 0},
     {0},
 };
 
@@ -77,6 +79,22 @@ static void tell_cost(const char *place, const struct order_cost *cost)
                 cost->windows, cost->accesses, cost->seconds);
 }
 
+static void tell_loss(const char *why)
+{
+    cli_message("the CPU took over the questions: %s", why);
+}
+
+static void tell_sieve_cost(const struct sieve_cost *cost)
+{
+    cli_message("kept on the GPU: %" PRIu64 " segments cut, %" PRIu64 " intervals, %" PRIu64
+                " instructions, %" PRIu64 " bytes, %.6f s",
+                cost->cuts, cost->intervals, cost->instructions, cost->bytes, cost->cut_seconds);
+    cli_message("asked on the GPU: %" PRIu64 " questions, %" PRIu64 " segments skipped, %" PRIu64
+                " instructions skipped, %" PRIu64 " intervals unverified, %.6f s",
+                cost->questions, cost->skipped_segments, cost->skipped_instructions,
+                cost->unverified, cost->sift_seconds);
+}
+
 static int run_shell(struct shell *sh, const struct options *options)
 {
     struct techniques techniques;
@@ -84,6 +102,9 @@ static int run_shell(struct shell *sh, const struct options *options)
     struct order_search *search = &sh->in->order;
     if (technique_is_on(&techniques, TECHNIQUE_GPU_ORDER) && !search_on_gpu(NULL, 0, &sh->err))
         search->device = search_on_gpu;
+    struct sieve *sieve = NULL;
+    if (technique_is_on(&techniques, TECHNIQUE_GPU_QUESTIONS))
+        sh->in->sieve = sieve = sieve_new((struct sieve_request){gpu_questions_open, tell_loss});
     shell_watch_for_interrupts(sh);
     if (!options->batch && isatty(STDIN_FILENO))
         greet(sh->trace);
@@ -102,6 +123,9 @@ static int run_shell(struct shell *sh, const struct options *options)
     if (options->statistics) {
         tell_cost("CPU", &search->on_cpu);
         tell_cost("GPU", &search->on_device);
+        cli_message("searched on the CPU: %" PRIu64 " instructions", scan_total());
+        if (sieve)
+            tell_sieve_cost(sieve_cost(sieve));
     }
     /* What is sound in a damaged trace can still be looked at, so damage shows only now. */
     if (sh->has_failed && trace_verify(sh->recording, &sh->err))

@@ -2,6 +2,7 @@
 libwarpback_a_SOURCES += gpu/choose.c
 libwarpback_a_SOURCES += gpu/grouping.c
 libwarpback_a_SOURCES += gpu/order_search.c
+libwarpback_a_SOURCES += gpu/questions.c
 if HAVE_CUDA
 libwarpback_a_SOURCES += gpu/batch.c
 libwarpback_a_SOURCES += gpu/cache.c
@@ -13,6 +14,7 @@ libwarpback_a_SOURCES += gpu/lane_text.S
 libwarpback_a_SOURCES += gpu/loops.c
 libwarpback_a_SOURCES += gpu/loops_source.c
 libwarpback_a_SOURCES += gpu/order_kernel.cu
+libwarpback_a_SOURCES += gpu/questions_kernel.cu
 libwarpback_a_SOURCES += gpu/speculation.c
 # A multiplication and an addition must round twice, as they did on the processor.
 AM_NVCCFLAGS += --fmad=false

@@ -14,7 +14,8 @@
     X(SPECULATION, "speculation", false) \
     X(DIVERGENCE, "divergence", true)    \
     X(PREDICATION, "predication", true)  \
-    X(GPU_ORDER, "gpu-order", false)
+    X(GPU_ORDER, "gpu-order", false)     \
+    X(GPU_QUESTIONS, "gpu-questions", false)
 
 enum technique {
 #define X(id, name, pays) TECHNIQUE_##id,

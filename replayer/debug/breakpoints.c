@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "replayer/debug/condition.h"
 #include "replayer/debug/expr.h"
 #include "replayer/debug/part.h"
+#include "replayer/debug/sieve.h"
 
 /* Only a change of the mappings touches more at once. */
 enum { LARGEST_COMPARED = 1 << 20 };
@@ -68,6 +70,7 @@ struct value *breakpoint_value(struct eval *e, const struct breakpoint *watchpoi
 struct run {
     struct inspector *in;
     struct error *err;
+    bool is_sieved; /* a step is over sooner than a question to the sieve */
     VEC(struct target) targets;
     VEC(struct breakpoint *) owners;
 };
@@ -168,6 +171,9 @@ static void add_targets(struct run *run, struct breakpoint *b)
             target.object = b->sites.all.at[i].module->object;
             target.space = 0;
         }
+        if (run->is_sieved && b->kind == BREAK_CODE && b->condition)
+            target.condition = condition_compile(
+                run->in, b->sites.all.count ? &b->sites.all.at[i] : NULL, b->condition);
         *VEC_PUSH(&run->targets) = target;
         *VEC_PUSH(&run->owners) = b;
     }
@@ -176,7 +182,7 @@ static void add_targets(struct run *run, struct breakpoint *b)
 int breakpoints_run(struct inspector *in, struct breakpoints *list, struct search course,
                     struct breakpoint_stop *stop, struct error *err)
 {
-    struct run run = {.in = in, .err = err};
+    struct run run = {in, err, .is_sieved = in->sieve && !course.one_thread};
     for (size_t i = 0; i < list->all.count; i++)
         if (!list->all.at[i].is_disabled)
             add_targets(&run, &list->all.at[i]);
@@ -185,7 +191,11 @@ int breakpoints_run(struct inspector *in, struct breakpoints *list, struct searc
     course.accept = accept_hit;
     course.context = &run;
     *stop = (struct breakpoint_stop){0};
-    int found = run.targets.count ? search_run(in, &course, &stop->hit, &stop->stop, err) : 0;
+    int found = run.is_sieved
+                    ? sieve_ask(in, course.targets, course.target_count, &course.verdict, err)
+                    : 0;
+    if (found == 0 && run.targets.count)
+        found = search_run(in, &course, &stop->hit, &stop->stop, err);
     if (found > 0) {
         stop->breakpoint = run.owners.at[stop->hit.target];
         stop->breakpoint->hits++;

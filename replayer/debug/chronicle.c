@@ -5,7 +5,7 @@
 
 #include "replayer/debug/crew.h"
 #include "replayer/debug/memory.h"
-#include "replayer/debug/scan.h"
+#include "replayer/debug/sieve.h"
 #include "replayer/debug/timeline.h"
 
 enum { MOST_BYTES = 1 << 30, CELL_BYTES = 8 };
@@ -149,14 +149,24 @@ int chronicle_collect(struct chronicle *c, bool reads)
 {
     const struct trace *trace = c->in->trace;
     struct collection all = {.range_count = c->query->count};
-    for (size_t i = 0; i < all.range_count; i++)
+    struct target targets[HISTORY_MAX_SUBJECTS];
+    for (size_t i = 0; i < all.range_count; i++) {
         all.ranges[i] = (struct scan_range){c->query->subjects[i], .reads = reads, .writes = true};
+        targets[i] = (struct target){all.ranges[i], .space = c->query->space};
+    }
+    const struct verdict *verdict;
+    if (sieve_ask(c->in, targets, all.range_count, &verdict, c->err) < 0)
+        return -1;
     VEC(struct errand) errands = {0};
     for (const struct trace_segment *s = trace->segments;
-         s < trace->segments + trace->segment_count; s++)
-        if (s->space == c->query->space &&
+         s < trace->segments + trace->segment_count; s++) {
+        struct range whole = {s->first, s->end - s->first},
+                     left = verdict_narrow(verdict, s, whole, 0);
+        if (s->space == c->query->space && (left.size || !whole.size) &&
             !scan_is_ruled_out(c->in, s, all.ranges, all.range_count))
-            *VEC_PUSH(&errands) = (struct errand){s, FOR_SEARCH, s->first, s->end};
+            *VEC_PUSH(&errands) =
+                (struct errand){s, FOR_SEARCH, left.address, left.address + left.size};
+    }
     all.by_errand = xcalloc(errands.count + 1, sizeof *all.by_errand);
     int status = crew_run(c->in, errands.at, errands.count, collect_segment, &all, c->err) < 0
                      ? -1

@@ -56,6 +56,7 @@ struct inspector {
     struct foresight *foresights;
     struct map aliases;
     struct types *types;
+    struct sieve *sieve; /* NULL unless its user has set one */
     struct order_search order;
 
     /* Its user is likely to, so it is worth keeping cursors behind, an index, and a player for each

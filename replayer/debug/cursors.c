@@ -79,6 +79,11 @@ uint8_t *cursors_buffer(const struct cursors *cursors)
     return cursors->shared->buffer;
 }
 
+struct player *cursors_player(const struct cursors *cursors)
+{
+    return cursors->stables->player;
+}
+
 size_t cursors_players(const struct inspector *in)
 {
     return in->goes_back ? in->cursors->count : 1;

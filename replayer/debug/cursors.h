@@ -54,6 +54,8 @@ struct cursors cursors_part(const struct cursors *cursors, size_t player);
 /* The memory that it shares with its players. */
 enum { CURSORS_BUFFER_BYTES = 2 << 20 };
 uint8_t *cursors_buffer(const struct cursors *cursors);
+/* The first of them, for a cursor that the caller starts and drops by itself. */
+struct player *cursors_player(const struct cursors *cursors);
 
 /* A cursor at `count`, with every mark since its segment began. It is the caller's until the next
  * call. */

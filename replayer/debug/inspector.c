@@ -3,6 +3,7 @@
 #include "replayer/debug/cursors.h"
 #include "replayer/debug/index.h"
 #include "replayer/debug/layout.h"
+#include "replayer/debug/sieve.h"
 #include "replayer/debug/timeline.h"
 #include "replayer/debug/type.h"
 #include "replayer/debug/view.h"
@@ -25,6 +26,7 @@ void inspector_close(struct inspector *inspector)
     if (!inspector)
         return;
     cursors_close(inspector->cursors);
+    sieve_free(inspector->sieve);
     index_free(inspector->index);
     timelines_free(inspector->timelines);
     windows_free(inspector->windows);

@@ -6,6 +6,13 @@
 
 enum { LONG_SCAN = 100 * 1000 * 1000 };
 
+static _Atomic uint64_t total;
+
+uint64_t scan_total(void)
+{
+    return total;
+}
+
 static int set_watches(const struct cursor *cursor, const struct scan *scan, struct error *err)
 {
     for (const struct scan_range *r = scan->ranges; r < scan->ranges + scan->range_count; r++) {
@@ -83,6 +90,7 @@ int scan_run(struct inspector *in, const struct scan *scan, struct error *err)
         cursor_drop(cursor);
         return -1;
     }
+    total += fill.count - scan->from;
     /* One that has been through a whole long segment is seldom wanted again, and may be large. */
     if (end == UINT64_MAX && scan->user == FOR_SEARCH && fill.count == scan->segment->end &&
         scan->to - scan->from > LONG_SCAN)

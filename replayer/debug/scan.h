@@ -46,4 +46,7 @@ bool scan_is_ruled_out(const struct inspector *in, const struct trace_segment *s
 /* Visits the touches in order. Returns 1 if `visit` stopped it, 0 at the end, or -1. */
 int scan_run(struct inspector *in, const struct scan *scan, struct error *err);
 
+/* How many instructions all scans have watched, in any inspector. */
+uint64_t scan_total(void);
+
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "replayer/debug/crew.h"
+#include "replayer/debug/sieve.h"
 #include "replayer/debug/timeline.h"
 
 enum { KEPT_HITS = 1 << 14 }; /* going backwards, of one replay */
@@ -14,6 +15,7 @@ struct probe {
     size_t range_count;
     bool is_done, goes_on; /* past the first touch */
     uint64_t from, to;     /* the instructions outside these, of those searched, touch nothing */
+    uint64_t unprobed;     /* where the part that it leaves out begins, or UINT64_MAX */
 };
 
 struct hunt {
@@ -36,6 +38,7 @@ struct hunt {
     VEC(size_t) owners; /* the target of each range */
     VEC(struct hit) hits;
     bool dropped_hits;
+    size_t reach; /* going backwards, how many of the sieve's spans to take next */
 };
 
 bool mapping_changes(const struct trace_mapping *mapping, struct range range)
@@ -164,9 +167,15 @@ static struct range touched_range(const struct hunt *h, uint64_t from, uint64_t 
     struct range counts = {from, to - from};
     if (scan_is_ruled_out(h->in, h->segment, h->ranges.at, h->ranges.count))
         return (struct range){0};
-    return probe->is_done
-               ? range_common(counts, (struct range){probe->from, probe->to - probe->from})
-               : counts;
+    if (probe->is_done)
+        counts = range_common(counts, (struct range){probe->from, probe->to - probe->from});
+    return verdict_narrow(h->search->verdict, h->segment, counts, 0);
+}
+
+/* The part of that to begin with. Going forwards, a scan stops at its first touch anyway. */
+static struct range nearest_part(const struct hunt *h, struct range touched, size_t reach)
+{
+    return verdict_narrow(h->search->verdict, h->segment, touched, h->search->backward ? reach : 0);
 }
 
 /* Going forwards, the hits up to the first instruction that has any; else the last ones. Narrows
@@ -178,8 +187,13 @@ static int collect(struct hunt *h, uint64_t *from, uint64_t *to)
     struct range touched = touched_range(h, *from, *to);
     if (h->search->backward && touched.size) {
         uint64_t end = touched.address + touched.size;
-        bool is_last = probe_of(h)->is_done && end < *to;
-        scan.from = max_u64(*from, is_last ? end - 1 : cursors_foothold(h->in, h->segment, *to));
+        bool is_last = probe_of(h)->is_done && end == probe_of(h)->to && end < *to;
+        uint64_t near = nearest_part(h, touched, h->reach).address;
+        scan.from = max_u64(*from, is_last ? end - 1 : cursors_foothold(h->in, h->segment, end));
+        if (near > max_u64(scan.from, touched.address)) {
+            scan.from = near;
+            h->reach *= 8; /* each try may replay the segment from its start */
+        }
     }
     struct scan narrowed = scan;
     narrowed.from = max_u64(scan.from, touched.address);
@@ -304,9 +318,13 @@ static int choose_counts(struct hunt *h, const struct trace_segment *segment, ui
 /* Whether the next collect would replay much, and blindly. */
 static bool needs_probe(const struct hunt *h, uint64_t from, uint64_t to)
 {
-    if (from >= to || probe_of(h)->is_done || cursors_players(h->in) == 1 ||
-        !touched_range(h, from, to).size)
+    if (from >= to || probe_of(h)->is_done || cursors_players(h->in) == 1)
         return false;
+    struct range near = nearest_part(h, touched_range(h, from, to), 1);
+    if (!near.size)
+        return false;
+    from = near.address;
+    to = from + near.size;
     if (h->search->backward)
         from = max_u64(from, cursors_foothold(h->in, h->segment, to));
     return to - cursors_start_for(h->in, FOR_SEARCH, h->segment, from).count > CREW_WORTHWHILE;
@@ -334,17 +352,21 @@ static int run_probe(struct inspector *own, const struct errand *errand, size_t 
         return -1;
     /* A signal's frame may come before a segment's first instruction. */
     probe->to = max_u64(probe->to, errand->from + 1);
+    probe->from = min_u64(probe->from, probe->unprobed);
     probe->is_done = true;
     return probe->from < probe->to;
 }
 
-static void plan_probe(struct hunt *h)
+static struct errand plan_probe(struct hunt *h, uint64_t from, uint64_t to)
 {
     struct probe *probe = probe_of(h);
+    struct range touched = touched_range(h, from, to), near = nearest_part(h, touched, 1);
+    probe->unprobed = touched.address < near.address ? touched.address : UINT64_MAX;
     probe->ranges = xreallocarray(probe->ranges, h->ranges.count, sizeof *h->ranges.at);
     memcpy(probe->ranges, h->ranges.at, h->ranges.count * sizeof *h->ranges.at);
     probe->range_count = h->ranges.count;
     probe->goes_on = h->search->backward;
+    return (struct errand){h->segment, FOR_SEARCH, near.address, near.address + near.size};
 }
 
 /* Probes what is left of the segment at hand, which is order[first], and those after it, until one
@@ -358,8 +380,7 @@ static int probe_from(struct hunt *h, size_t first, uint64_t from, uint64_t to)
             status = choose_counts(h, h->order[i], &from, &to);
         if (status < 0 || !needs_probe(h, from, to))
             continue;
-        plan_probe(h);
-        *VEC_PUSH(&errands) = (struct errand){h->segment, FOR_SEARCH, from, to};
+        *VEC_PUSH(&errands) = plan_probe(h, from, to);
     }
     if (status == 0 && errands.count > 1)
         status = crew_run(h->in, errands.at, errands.count, run_probe, h->probes, h->err);
@@ -373,6 +394,7 @@ static int search_segment(struct hunt *h, size_t index)
     int taken = choose_counts(h, h->order[index], &from, &to);
     /* What a step looks for is usually near. */
     bool may_probe = !h->search->one_thread || h->order[index] != h->order[0];
+    h->reach = 1;
     while (from < to && !taken) {
         uint64_t length = to - from;
         if (may_probe && needs_probe(h, from, to)) {

@@ -8,6 +8,7 @@
 
 #include "replayer/debug/frontier.h"
 #include "replayer/debug/scan.h"
+#include "replayer/sift.h"
 
 /* A place in that order. */
 struct waypoint {
@@ -18,8 +19,9 @@ struct waypoint {
 /* Something to stop at. */
 struct target {
     struct scan_range what;
-    uint32_t space;  /* 0 for any space in which `object` is loaded */
-    uint32_t object; /* if set, the address is that file's own */
+    uint32_t space;                  /* 0 for any space in which `object` is loaded */
+    uint32_t object;                 /* if set, the address is that file's own */
+    struct sift_condition condition; /* for the sieve: where it fails, no hit would be accepted */
 };
 
 enum { HIT_BYTES = 64 };
@@ -43,6 +45,7 @@ struct search {
     uint64_t until;      /* if set, a forward search ends at this time */
     const struct target *targets;
     size_t target_count;
+    const struct verdict *verdict; /* the sieve's on them, or NULL */
     /* Returns 1 to take a hit, 0 to pass over it, or -1. It may inspect the run. It is called for
      * hits other than the one that is finally found, and not in order. NULL takes all. */
     int (*accept)(void *context, const struct hit *hit);

@@ -1,5 +1,5 @@
 /* A device made of the host's memory and processor, so that the GPU engine's host code is tested on
- * machines with no GPU. It stands in for the CUDA runtime and for gpu/kernel.cu.
+ * machines with no GPU. It stands in for the CUDA runtime and for the kernels.
  *
  * MOCK_FAIL_AT=N   the Nth call, and like a real device's all after it, fails
  * MOCK_MEMORY=N    the device has N MiB...
@@ -15,6 +15,8 @@
 #include "gpu/kernel.h"
 #include "gpu/loops_binding.h"
 #include "gpu/order_kernel.h"
+#include "gpu/questions_kernel.h"
+#include "replayer/lane_sift.h"
 #include "tests/mock/mock.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -79,6 +81,18 @@ cudaError_t cudaFree(void *devPtr)
 {
     free(devPtr);
     return call();
+}
+
+cudaError_t cudaMallocHost(void **ptr, size_t size)
+{
+    cudaError_t status = call();
+    *ptr = status ? NULL : xcalloc(1, size);
+    return status;
+}
+
+cudaError_t cudaFreeHost(void *ptr)
+{
+    return cudaFree(ptr);
 }
 
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
@@ -196,6 +210,23 @@ cudaError_t order_kernel_launch(struct order_window *windows, uint32_t count, cu
     cudaError_t status = call();
     for (uint32_t i = 0; i < count && !status; i++)
         order_window_solve(&windows[i]);
+    return status;
+}
+
+cudaError_t questions_kernel_launch(const struct sift_job *jobs, struct sift_result *results,
+                                    uint32_t count, cudaStream_t stream)
+{
+    cudaError_t status = call();
+    for (uint32_t i = 0; i < count && !status; i++) {
+        uint64_t gpr[UOP_GPR_COUNT];
+        struct lane lane;
+        struct sift sift;
+        memcpy(jobs[i].lane.interval, jobs[i].kept, jobs[i].size);
+        sift_begin(&lane, &sift, &jobs[i], gpr);
+        while (sift_step(&lane, &sift))
+            continue;
+        sift_end(&lane, &sift, &results[i]);
+    }
     return status;
 }
 /* NOLINTEND(misc-unused-parameters) */
