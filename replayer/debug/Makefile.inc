@@ -36,6 +36,7 @@ libwarpback_a_SOURCES += replayer/debug/scan.c
 libwarpback_a_SOURCES += replayer/debug/search.c
 libwarpback_a_SOURCES += replayer/debug/sieve.c
 libwarpback_a_SOURCES += replayer/debug/source_file.c
+libwarpback_a_SOURCES += replayer/debug/skip.c
 libwarpback_a_SOURCES += replayer/debug/step.c
 libwarpback_a_SOURCES += replayer/debug/stock.c
 libwarpback_a_SOURCES += replayer/debug/symbols.c

@@ -1,14 +1,15 @@
 #include "replayer/debug/step.h"
 
 #include "replayer/debug/scan.h"
+#include "replayer/debug/skip.h"
 #include "replayer/debug/unwind.h"
-#include "replayer/debug/walker.h"
 
 enum {
     LONGEST_STUB = 8, /* instructions */
     LONGEST_LOOKUP = 100000,
     SLOW_STEPS = 100, /* before a line is taken for a loop */
     MOST_CALLS = 30,  /* in such a line */
+    SKIP_STEPS = 500, /* before it pays to look at all the code of the function */
 };
 
 static bool has_source(const struct walker *w, const struct spot *spot)
@@ -170,15 +171,39 @@ static bool ends_step(struct spot *line, const struct spot *spot, bool into, boo
     return false;
 }
 
+/* Counts a slow step, and returns whether it is time to skip from here. */
+static bool is_skip_due(unsigned *slow_steps, const struct spot *spot)
+{
+    if (++*slow_steps < SKIP_STEPS || spot->transfer != GOES_ON)
+        return false;
+    *slow_steps = 0;
+    return true;
+}
+
+static bool is_dull_ahead(const struct walker *w, const void *step, struct spot spot)
+{
+    const struct spot *line = step;
+    struct spot later = *line;
+    struct walker trial = *w;
+    bool moved = false;
+    return !starts_with_call(&trial, line, spot) && !ends_step(&later, &spot, false, &moved) &&
+           !moved && is_same_line(&later, line);
+}
+
 /* Goes on from `spot` with a step that began on the line of `line`. */
 static int finish_step(struct walker *w, struct spot line, struct spot spot, bool into, bool moved)
 {
-    for (unsigned steps = 1;; steps++) {
+    for (unsigned steps = 1, slow_steps = 0;; steps++) {
         enum transfer transfer = spot.transfer;
         uint64_t sp = spot.print.sp;
         void *function = spot.functions[0];
         bool loops = steps % SLOW_STEPS == 0 && transfer == GOES_ON && spot.statement.place.line;
-        int outcome = loops ? run_through_line(w, &spot) : walker_advance(w, &spot);
+        bool skips = !into && line.depth && is_skip_due(&slow_steps, &spot);
+        int outcome = skips   ? skip_dull_code(w, &spot, is_dull_ahead, &line)
+                      : loops ? run_through_line(w, &spot)
+                              : walker_advance(w, &spot);
+        if (skips && outcome == STEP_NEW_FRAME)
+            outcome = STEP_ABANDONED;
         /* A jump to another function is a call that returns to this one's caller. */
         bool jumps_away = transfer == GOES_ON && function && spot.functions[0] != function;
         if (outcome == STEP_SAME_FRAME && (transfer == CALLS || jumps_away))
@@ -238,6 +263,26 @@ static int back_over_call(struct walker *w, struct spot *spot, const struct spot
     return found < 0 || walker_spot(w, w->count, spot) < 0 ? -1 : STEP_SAME_FRAME;
 }
 
+static bool is_dull_behind(const struct walker *w, const void *step, struct spot spot)
+{
+    const struct spot *line = step;
+    if (!is_within(&spot, line, line->depth))
+        return false;
+    if (spot.depth > line->depth)
+        fold(w, &spot, line->depth);
+    return !spot.statement.place.line || is_same_line(&spot, line);
+}
+
+/* Back over the rest of a long line, to just after where it was entered. */
+static int skip_back(struct walker *w, struct spot *spot, const struct spot *line)
+{
+    if (skip_dull_code(w, spot, is_dull_behind, line) < 0)
+        return -1;
+    if (spot->depth > line->depth)
+        fold(w, spot, line->depth);
+    return 0;
+}
+
 static int step_backward(struct walker *w, bool into)
 {
     struct spot frame, line = {0}, spot, later;
@@ -245,7 +290,10 @@ static int step_backward(struct walker *w, bool into)
         return -1;
     frame = as_shown(w, spot);
     bool moved = false;
-    for (;;) {
+    for (unsigned slow_steps = 0;;) {
+        if (!into && line.depth && line.depth == frame.depth && is_same_line(&spot, &line) &&
+            is_skip_due(&slow_steps, &spot) && skip_back(w, &spot, &line) < 0)
+            return -1;
         later = spot;
         uint64_t count = w->count;
         bool has_line = line.depth && is_same_line(&later, &line) && later.statement.starts;
@@ -296,14 +344,28 @@ static int walker_end(struct walker *w, int outcome, uint64_t *count)
     return outcome;
 }
 
+static bool is_dull_within(const struct walker *w __attribute__((unused)), const void *step,
+                           struct spot spot)
+{
+    const struct spot *call = step;
+    return is_within(&spot, call, call->depth);
+}
+
 /* The frame is inlined, so only its instructions tell when it is left. */
 static int leave_inlined(struct walker *w, const struct frame *frame)
 {
     struct spot start, spot;
     if (walker_spot(w, w->count, &start) < 0)
         return -1;
-    size_t depth = start.depth - min_u64(frame->inlined_here, start.depth);
-    for (spot = start; is_within(&spot, &start, depth);) {
+    spot = start;
+    start.depth -= min_u64(frame->inlined_here, start.depth);
+    for (unsigned slow_steps = 0; is_within(&spot, &start, start.depth);) {
+        if (is_skip_due(&slow_steps, &spot)) {
+            int outcome = skip_dull_code(w, &spot, is_dull_within, &start);
+            if (outcome != STEP_SAME_FRAME)
+                return outcome;
+            continue;
+        }
         struct spot before = spot;
         int outcome = w->backward ? walker_retreat(w, &spot) : walker_advance(w, &spot);
         if (outcome == STEP_SAME_FRAME && !w->backward && before.transfer == CALLS)

@@ -47,6 +47,7 @@ static void decode_spot(struct spot *spot, const struct image *image)
     if (!size || !x86_decode(&insn, address, image_bytes_at(image, address, size), size))
         return;
     ZydisMnemonic mnemonic = insn.z.mnemonic;
+    spot->length = insn.z.length;
     spot->transfer = mnemonic == ZYDIS_MNEMONIC_CALL  ? CALLS
                      : mnemonic == ZYDIS_MNEMONIC_RET ? RETURNS
                                                       : GOES_ON;
@@ -55,16 +56,8 @@ static void decode_spot(struct spot *spot, const struct image *image)
         unwind_is_restorer(image, address - (mnemonic == ZYDIS_MNEMONIC_SYSCALL ? 7 : 0));
 }
 
-/* Fills in a spot from its footprint. */
-static int describe(struct walker *w, uint64_t count, struct spot *spot)
+void walker_describe(const struct walker *w, struct spot *spot)
 {
-    const struct trace_segment *segment = trace_segment_at(w->in->trace, w->thread, count);
-    uint64_t time;
-    if (position_time(w->in, (struct position){w->thread, count}, &time, w->err) < 0)
-        return -1;
-    spot->module = symbols_module_at(w->in->symbols, segment->space, time, spot->print.pc);
-    if (!spot->module)
-        return 0;
     struct image *image = symbols_module_image(w->in->symbols, spot->module);
     decode_spot(spot, image);
     const struct image_symbol *symbol = image_symbol_at(image, spot->print.pc - spot->module->bias);
@@ -77,6 +70,18 @@ static int describe(struct walker *w, uint64_t count, struct spot *spot)
             spot->functions[spot->depth++] = scopes.dies[i].addr;
     spot->statement = lines_statement(w->in, spot->module, spot->print.pc);
     spot->depth -= spot->statement.strays;
+}
+
+/* Fills in a spot from its footprint. */
+static int describe(struct walker *w, uint64_t count, struct spot *spot)
+{
+    const struct trace_segment *segment = trace_segment_at(w->in->trace, w->thread, count);
+    uint64_t time;
+    if (position_time(w->in, (struct position){w->thread, count}, &time, w->err) < 0)
+        return -1;
+    spot->module = symbols_module_at(w->in->symbols, segment->space, time, spot->print.pc);
+    if (spot->module)
+        walker_describe(w, spot);
     return 0;
 }
 
@@ -254,6 +259,25 @@ int walker_reach(struct walker *w, const struct goal *goal, size_t *target)
         if (frame.in_call && walker_leave(&callee, frame.regs[COLUMN_RSP] - 8) < 0)
             return -1;
         search.from.at.count = max_u64(w->count, callee.count - 1);
+    }
+}
+
+int walker_reach_back(struct walker *w, const struct goal *goal)
+{
+    for (struct search search = search_from(w, goal->targets, goal->count);;) {
+        struct waypoint stop;
+        struct frame frame;
+        int found = search_run(w->in, &search, &(struct hit){0}, &stop, w->err);
+        if (found <= 0 || (found = find_frame(w, stop.at.count, goal->slot, &frame)) <= 0)
+            return found;
+        if (frame.is_top) {
+            w->count = stop.at.count;
+            return 1;
+        }
+        struct walker callee = {w->in, w->err, w->thread, stop.at.count, w->end, .backward = true};
+        if (frame.in_call && walker_leave(&callee, frame.regs[COLUMN_RSP] - 8) < 0)
+            return -1;
+        search.from.at.count = min_u64(callee.count + 1, stop.at.count);
     }
 }
 

@@ -32,6 +32,7 @@ struct spot {
     struct footprint print;
     const struct module *module;
     enum transfer transfer;
+    uint8_t length; /* 0 if it cannot be decoded */
     bool has_symbol, is_entry;
     bool ends_signal; /* it is in the code that returns from a handler */
     struct statement statement;
@@ -42,6 +43,8 @@ struct spot {
 
 /* Returns 0 or -1. */
 int walker_spot(struct walker *w, uint64_t count, struct spot *spot);
+/* Fills in a spot that has only a module and a footprint, whether or not the thread ran it. */
+void walker_describe(const struct walker *w, struct spot *spot);
 /* Whether a signal handler begins at a count, which walker_spot has been asked about. */
 bool walker_enters_handler(const struct walker *w, uint64_t count);
 
@@ -67,6 +70,9 @@ struct goal {
 /* Moves forwards to the goal, and returns STEP_SAME_FRAME and the target; or does as walker_leave
  * does, if that ends sooner. */
 int walker_reach(struct walker *w, const struct goal *goal, size_t *target);
+/* Moves backwards to where the frame itself was at the goal. Returns 1; or stays, and returns 0 if
+ * it never was or the stack does not tell; or -1. */
+int walker_reach_back(struct walker *w, const struct goal *goal);
 /* Moves to the nearest instruction that a function now on the stack runs with its
  * stack pointer above `slot`. Returns 1, 0 if there is none, or -1. */
 int walker_find_frames_above(struct walker *w, uint64_t slot);

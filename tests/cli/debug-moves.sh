@@ -205,3 +205,40 @@ END
 expect 0 "$WARPBACK" debug --batch -ex start -ex finish -ex 'info line 33' -ex 'info line 34' debug_loops.wb
 expect_match stdout 'exited normally'
 expect_match stdout "^Line 34 .* starts at address $(sed -n 's/^Line 33 .* ends at \(0x[0-9a-f]*\).*/\1/p' stdout) <main"
+
+compile programs/debug_long_lines.c -O0
+record debug_long_lines
+transcript debug_long_lines.wb <<'END'
+> advance work
+work (rounds=5000000) at debug_long_lines.c:23
+23 total++;
+> next 4
+24 add_all(rounds);
+25 total++;
+26 for (long i = 1; i <= rounds; add(i++)) {
+28 total++;
+> print total
+$1 = 25000005000228
+> reverse-next
+26 for (long i = 1; i <= rounds; add(i++)) {
+> print total
+$2 = 12500002500115
+> reverse-next 2
+25 total++;
+24 add_all(rounds);
+> print total
+$3 = 1
+> step
+add_all (rounds=5000000) at debug_long_lines.c:17
+17 for (long i = 1; i <= rounds; i++)
+> finish
+Run till exit from #0 add_all (rounds=5000000) at debug_long_lines.c:17
+work (rounds=5000000) at debug_long_lines.c:25
+25 total++;
+> print total
+$4 = 12500002500114
+END
+expect 0 "$WARPBACK" debug --batch -ex 'advance work' -ex 'next 2' -ex 'reverse-stepi 5' \
+    -ex reverse-finish -ex 'print total' -ex 'print rounds' debug_long_lines.wb
+expect_match stdout '^Run back to call of #0 .*add_all'
+[[ $(tail -n 2 stdout | cut -d ' ' -f 3 | paste -sd ' ') == '1 5000000' ]] || fail "$(<stdout)"
