@@ -170,8 +170,17 @@ static bool take_setting(char **args, const char *name)
     return (*name == 'v' || !strchr(*args, '=')) && shell_take_word(args, name);
 }
 
+/* gdb's scripts often begin by asking for what is always so here. */
+static bool is_set_already(char *args)
+{
+    return (shell_take_word(&args, "pagination") || shell_take_word(&args, "confirm")) &&
+           strcasecmp(args, "off") == 0;
+}
+
 int shell_set(struct shell *sh, char *args)
 {
+    if (is_set_already(args))
+        return 0;
     struct shell_branches *b = shell_branches_of(sh);
     uint64_t limit;
     if (take_setting(&args, "limit")) {

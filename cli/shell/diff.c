@@ -85,6 +85,8 @@ static void show_written(const struct written *w, const char *const *names)
                     w->size[0] + w->size[1]);
     else if (is_text)
         shell_print("differs from line %zu\n", line);
+    else if (w->size[0] == w->size[1])
+        shell_print("differs from byte %zu of %zu\n", same, w->size[0]);
     else
         shell_print("differs from byte %zu; %zu bytes, not %zu\n", same, w->size[1], w->size[0]);
     for (int s = 0; is_text && s < 2; s++)

@@ -5,6 +5,7 @@
 #include "cli/shell/shell.h"
 #include "replayer/debug/expr.h"
 #include "replayer/debug/format.h"
+#include "replayer/debug/indirect.h"
 
 static bool is_number(const char *text)
 {
@@ -33,6 +34,19 @@ int shell_default_place(struct shell *sh, struct place *place)
     return place->file ? 0 : error_set(&sh->err, "the program has no line information here");
 }
 
+static int find_function(struct shell *sh, const char *file, const char *name,
+                         struct code_sites *sites)
+{
+    if (lines_find_function(sh->in, file, name, sites, &sh->err) < 0 ||
+        indirect_resolve(sh->in, sites, &sh->err) < 0)
+        return -1;
+    if (sites->all.count)
+        return 0;
+    return error_set(&sh->err,
+                     "\"%s\" has several versions, and the trace does not show one being chosen",
+                     name);
+}
+
 int shell_find_sites(struct shell *sh, const char *location, struct code_sites *sites)
 {
     char *text = xstrdup(location), *name = text;
@@ -53,7 +67,7 @@ int shell_find_sites(struct shell *sh, const char *location, struct code_sites *
     struct place place = {.file = file};
     int status;
     if (!is_number(name))
-        status = lines_find_function(sh->in, file, name, sites, &sh->err);
+        status = find_function(sh, file, name, sites);
     else if (shell_number(sh, name, 0, &line) < 0 || (!file && shell_default_place(sh, &place) < 0))
         status = -1;
     else

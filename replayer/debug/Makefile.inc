@@ -15,6 +15,7 @@ libwarpback_a_SOURCES += replayer/debug/frontier.c
 libwarpback_a_SOURCES += replayer/debug/history.c
 libwarpback_a_SOURCES += replayer/debug/image.c
 libwarpback_a_SOURCES += replayer/debug/index.c
+libwarpback_a_SOURCES += replayer/debug/indirect.c
 libwarpback_a_SOURCES += replayer/debug/inspector.c
 libwarpback_a_SOURCES += replayer/debug/layout.c
 libwarpback_a_SOURCES += replayer/debug/lexer.c

@@ -223,9 +223,25 @@ static bool is_named(const char *full, const char *name)
     return false;
 }
 
-static void find_function(struct finder *f, const struct module *module, struct image *image)
+static bool add_symbols(struct finder *f, const struct module *module, struct image *image,
+                        uint8_t type)
 {
     size_t before = f->sites->all.count, count;
+    const struct image_symbol *symbols = image_symbols(image, &count);
+    for (const struct image_symbol *s = symbols; s < symbols + count; s++) {
+        if (s->type != type || (!s->dynamic && image_is_system_library(image, module)) ||
+            strstr(s->name, ".cold") || !is_named(image_plain_name(image, s->name), f->name))
+            continue;
+        struct code_site site = lines_site_at(f->in, module, s->address);
+        site.is_resolver = type == STT_GNU_IFUNC;
+        add_site(f, site);
+    }
+    return f->sites->all.count > before;
+}
+
+static void find_function(struct finder *f, const struct module *module, struct image *image)
+{
+    size_t before = f->sites->all.count;
     for (size_t u = 0; !image_is_system_library(image, module) && u < units_count(image); u++) {
         struct unit *unit = units_get(image, u, true);
         for (struct unit_entry *e = unit->entries.at; e < unit->entries.at + unit->entries.count;
@@ -243,11 +259,9 @@ static void find_function(struct finder *f, const struct module *module, struct 
     }
     if (f->file || f->sites->all.count > before)
         return;
-    const struct image_symbol *symbols = image_symbols(image, &count);
-    for (const struct image_symbol *s = symbols; s < symbols + count; s++)
-        if (s->type == STT_FUNC && (s->dynamic || !image_is_system_library(image, module)) &&
-            !strstr(s->name, ".cold") && is_named(image_plain_name(image, s->name), f->name))
-            add_site(f, lines_site_at(f->in, module, s->address));
+    /* An old version beside an indirect function, like the C library's memcpy, is seldom called. */
+    if (!add_symbols(f, module, image, STT_GNU_IFUNC))
+        add_symbols(f, module, image, STT_FUNC);
 }
 
 /* Keeps the first address of the line in each copy of its function. */

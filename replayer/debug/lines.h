@@ -25,7 +25,8 @@ struct code_site {
     uint64_t address;            /* in the file */
     uint64_t prologue;           /* how many bytes of one it was moved past */
     struct place place;
-    bool is_line; /* it was asked for by its line */
+    bool is_line;     /* it was asked for by its line */
+    bool is_resolver; /* it only chooses the function that was asked for; see indirect.h */
 };
 
 struct code_site lines_site_at(struct inspector *in, const struct module *module, uint64_t address);

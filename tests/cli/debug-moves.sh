@@ -242,3 +242,16 @@ expect 0 "$WARPBACK" debug --batch -ex 'advance work' -ex 'next 2' -ex 'reverse-
     -ex reverse-finish -ex 'print total' -ex 'print rounds' debug_long_lines.wb
 expect_match stdout '^Run back to call of #0 .*add_all'
 [[ $(tail -n 2 stdout | cut -d ' ' -f 3 | paste -sd ' ') == '1 5000000' ]] || fail "$(<stdout)"
+
+# The symbols of these are code that picks a version. The shared library also has an old memcpy.
+for linking in -static -pie; do
+    compile programs/debug_indirect.c -O0 $linking
+    record debug_indirect
+    expect 0 "$WARPBACK" debug --batch -ex start -ex 'break memcpy' -ex 'break strlen' -ex continue \
+        -ex "print \$rdx" -ex continue -ex finish -ex "print \$rax" debug_indirect.wb
+    [[ $(sed -n 's/^[$][0-9] = //p' stdout | paste -sd ' ') == '8 7' ]] || fail "$(<stdout)"
+done
+expect 0 "$WARPBACK" debug --batch -ex 'calls time' debug_indirect.wb
+[[ $(wc -l <stdout) == 1 ]] || fail "$(<stdout)"
+expect 1 "$WARPBACK" debug --batch -ex 'break wcsrchr' debug_indirect.wb
+expect_match stderr 'the trace does not show one being chosen'

@@ -50,6 +50,9 @@ bye
 > position
 END
 
+expect 0 "$WARPBACK" debug --batch -ex 'set pagination off' -ex 'set confirm off' t.wb
+expect 1 "$WARPBACK" debug --batch -ex 'set pagination on' t.wb
+
 expect 0 "$WARPBACK" debug --batch -ex "echo  \\ a = \\ " -ex echo -ex 'echo "b"\t\1011\x42\\\q\n' t.wb
 printf ' a = "b"\tA1B\\q\n' >wanted
 expect_same wanted stdout
