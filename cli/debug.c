@@ -62,7 +62,7 @@ static void greet(const struct trace *trace)
 {
     shell_print("%s: %zu thread%s, %" PRIu64 " instructions%s. Type \"help\" for the commands.\n",
                 trace->run.argc ? trace->run.argv[0] : trace->path, trace->thread_count,
-                trace->thread_count == 1 ? "" : "s", trace->instructions,
+                cli_plural(trace->thread_count), trace->instructions,
                 trace->run.complete ? "" : ", incomplete");
 }
 

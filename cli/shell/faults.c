@@ -56,16 +56,26 @@ int shell_faults(struct shell *sh, char *args __attribute__((unused)))
     return 0;
 }
 
+const struct fault *shell_find_fault(struct shell *sh, uint64_t number)
+{
+    if (shell_need_report(sh, sh->trace, &sh->report) < 0)
+        return NULL;
+    if (number - 1 < sh->report->fault_count)
+        return &sh->report->faults[number - 1];
+    error_set(&sh->err, "there is no fault %" PRIu64 ": the trace has %zu", number,
+              sh->report->fault_count);
+    return NULL;
+}
+
 int shell_goto_fault(struct shell *sh, char *args)
 {
     uint64_t number, site;
     if (shell_number(sh, shell_next_word(&args), 1, &number) < 0 ||
-        shell_number(sh, args, 1, &site) < 0 || shell_need_report(sh, sh->trace, &sh->report) < 0)
+        shell_number(sh, args, 1, &site) < 0)
         return -1;
-    if (number - 1 >= sh->report->fault_count)
-        return error_set(&sh->err, "there is no fault %" PRIu64 ": the trace has %zu", number,
-                         sh->report->fault_count);
-    const struct fault *fault = &sh->report->faults[number - 1];
+    const struct fault *fault = shell_find_fault(sh, number);
+    if (!fault)
+        return -1;
     if (site - 1 >= fault->site_count)
         return error_set(&sh->err, "there is no site %" PRIu64 ": fault %" PRIu64 " has %zu", site,
                          number, fault->site_count);

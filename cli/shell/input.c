@@ -5,19 +5,20 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <readline/history.h>
 #include <readline/readline.h>
 
+#include "base/clock.h"
 #include "cli/shell/shell.h"
 #include "replayer/debug/prefetch.h"
 
-enum { KEPT_HISTORY = 1000, QUIET_MILLISECONDS = 500, DEEPEST_SCRIPT = 32 };
+enum { KEPT_HISTORY = 1000, DEEPEST_SCRIPT = 32 };
+static const double quiet_seconds = 0.5; /* before a command shows its progress */
 
 static volatile sig_atomic_t interrupted;
-static struct timespec command_start;
+static double command_start;
 
 static void on_interrupt(int signal __attribute__((unused)))
 {
@@ -26,11 +27,7 @@ static void on_interrupt(int signal __attribute__((unused)))
 
 static bool poll_command(void *context __attribute__((unused)), uint64_t done, uint64_t total)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    long passed = (now.tv_sec - command_start.tv_sec) * 1000 +
-                  (now.tv_nsec - command_start.tv_nsec) / 1000000;
-    if (total && passed > QUIET_MILLISECONDS && shell_is_at_line_start())
+    if (total && clock_seconds() > command_start + quiet_seconds && shell_is_at_line_start())
         cli_progress("Replaying", done, total);
     return interrupted;
 }
@@ -71,7 +68,7 @@ void shell_use_idle_time(struct shell *sh, int input)
 static int run_quietly(struct shell *sh, const char *line)
 {
     interrupted = false;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &command_start);
+    command_start = clock_seconds();
     int status = shell_execute(sh, line);
     sh->has_failed |= status < 0;
     cli_progress_erase();

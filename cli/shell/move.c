@@ -42,6 +42,12 @@ struct position shell_end_of_process(const struct trace *trace, uint32_t process
     return (struct position){thread, trace_thread_instructions(trace, thread)};
 }
 
+static int fail_goto(struct shell *sh)
+{
+    return error_set(&sh->err,
+                     "goto takes a position like 2:18204, start, end, fault N [SITE] or io N");
+}
+
 static int parse_position(struct shell *sh, char *text, struct position *at)
 {
     char *colon = strchr(text, ':'), *count = colon ? colon + 1 : text;
@@ -51,8 +57,7 @@ static int parse_position(struct shell *sh, char *text, struct position *at)
     bool is_end = colon && strcasecmp(count, "end") == 0;
     if (!*text || !*count || (colon && shell_number(sh, text, 0, &thread) < 0) ||
         thread > UINT32_MAX || (!is_end && shell_number(sh, count, 0, &at->count) < 0))
-        return error_set(&sh->err,
-                         "goto takes a position like 2:18204, start, end, fault N [SITE] or io N");
+        return fail_goto(sh);
     at->thread = (uint32_t)thread;
     if (is_end)
         at->count = trace_thread_instructions(sh->trace, at->thread);
@@ -80,8 +85,7 @@ int shell_goto(struct shell *sh, char *args)
     if (strcasecmp(word, "io") == 0)
         return shell_goto_io(sh, args);
     if (*args)
-        return error_set(&sh->err,
-                         "goto takes a position like 2:18204, start, end, fault N [SITE] or io N");
+        return fail_goto(sh);
     if (strcasecmp(word, "end") == 0)
         at = shell_end_of_run(sh);
     else if (strcasecmp(word, "start") != 0 && parse_position(sh, word, &at) < 0)

@@ -228,6 +228,8 @@ int shell_goto_io(struct shell *sh, char *args);
 
 /* Checks a trace, unless `*report` is there already. */
 int shell_need_report(struct shell *sh, const struct trace *trace, struct check_report **report);
+/* Of the shell's trace, which it checks if need be. NULL on failure. */
+const struct fault *shell_find_fault(struct shell *sh, uint64_t number);
 /* `args` is N [SITE]. */
 int shell_goto_fault(struct shell *sh, char *args);
 

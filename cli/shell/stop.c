@@ -320,7 +320,7 @@ int shell_info_breakpoints(struct shell *sh, char *args __attribute__((unused)))
             shell_print("        stop only in thread %u\n", b->thread);
         if (b->hits)
             shell_print("        breakpoint already hit %" PRIu64 " time%s\n", b->hits,
-                        b->hits == 1 ? "" : "s");
+                        cli_plural(b->hits));
     }
     return 0;
 }

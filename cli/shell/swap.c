@@ -80,12 +80,10 @@ static int find_load(struct shell *sh, struct position at, struct range *loaded)
 static int find_sides(struct shell *sh, char *args, uint64_t *number, struct position sides[2],
                       struct hold *hold)
 {
-    if (shell_number(sh, args, 1, number) < 0 || shell_need_report(sh, sh->trace, &sh->report) < 0)
+    const struct fault *fault =
+        shell_number(sh, args, 1, number) < 0 ? NULL : shell_find_fault(sh, *number);
+    if (!fault)
         return -1;
-    if (*number - 1 >= sh->report->fault_count)
-        return error_set(&sh->err, "there is no fault %" PRIu64 ": the trace has %zu", *number,
-                         sh->report->fault_count);
-    const struct fault *fault = &sh->report->faults[*number - 1];
     if ((fault->kind != FAULT_DATA_RACE && fault->kind != FAULT_IO_RACE) || fault->site_count < 2)
         return error_set(&sh->err,
                          "fault %" PRIu64 " is of the kind %s, and only a race can be swapped",

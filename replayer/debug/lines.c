@@ -136,6 +136,15 @@ static bool runs_straight(const struct image *image, uint64_t from, uint64_t to)
 }
 
 /* In optimized code, the debug information follows the parameters from the start. */
+struct range lines_function_at(struct inspector *in, const struct module *module, uint64_t address)
+{
+    const struct image_symbol *symbol =
+        module ? image_symbol_at(symbols_module_image(in->symbols, module), address - module->bias)
+               : NULL;
+    return symbol ? (struct range){symbol->address + module->bias, symbol->size}
+                  : (struct range){0};
+}
+
 uint64_t lines_after_prologue(struct inspector *in, const struct module *module, uint64_t entry)
 {
     struct image *image = symbols_module_image(in->symbols, module);

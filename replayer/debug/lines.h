@@ -16,6 +16,10 @@ struct statement {
 struct statement lines_statement(struct inspector *in, const struct module *module,
                                  uint64_t address);
 
+/* The code of the symbol that covers a run-time address; all zero if none does. `module` may be
+ * NULL. */
+struct range lines_function_at(struct inspector *in, const struct module *module, uint64_t address);
+
 /* Where a function that is entered at a run-time address has stored its parameters. */
 uint64_t lines_after_prologue(struct inspector *in, const struct module *module, uint64_t entry);
 

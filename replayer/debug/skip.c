@@ -42,13 +42,11 @@ static int find_slot(const struct walker *w, uint64_t *slot)
 {
     struct position at = {w->thread, w->count};
     struct view view;
-    uint64_t above = 0;
-    int gap = view_open(&view, w->in, at, at, w->err) < 0
-                  ? -1
-                  : unwind_frame_address(&view, view.frames.at, &above, w->err);
+    int status = view_open(&view, w->in, at, at, w->err) < 0
+                     ? -1
+                     : unwind_return_slot(&view, view.frames.at, slot, w->err);
     view_close(&view);
-    *slot = gap ? 0 : above - 8;
-    return gap < 0 ? -1 : 0;
+    return status;
 }
 
 static int skip_forward(struct walker *w, struct spot *spot, const struct goal *goal)

@@ -381,11 +381,9 @@ static int leave_inlined(struct walker *w, const struct frame *frame)
 static int find_return_slot(struct view *view, const struct frame *frame, uint64_t *slot,
                             struct error *err)
 {
-    int gap = unwind_frame_address(view, frame, slot, err);
-    if (gap)
-        return gap < 0 ? -1 : error_set(err, "cannot tell where this frame returns to");
-    *slot -= 8;
-    return 0;
+    if (unwind_return_slot(view, frame, slot, err) < 0)
+        return -1;
+    return *slot ? 0 : error_set(err, "cannot tell where this frame returns to");
 }
 
 int step_out_of(struct view *view, const struct frame *frame, bool backward, uint64_t *count,
@@ -462,15 +460,12 @@ int step_until(struct view *view, uint64_t *count, size_t *hidden, struct error 
     if (walker_spot(&w, *count, &next) < 0 || walker_spot(&w, w.count, &start) < 0 ||
         view_frame(view, 0, &top, err) < 0)
         return -1;
-    const struct image_symbol *function =
-        start.depth ? image_symbol_at(symbols_module_image(w.in->symbols, start.module),
-                                      start.print.pc - start.module->bias)
-                    : NULL;
-    uint64_t entry = function ? function->address + start.module->bias : 0;
+    struct range function = lines_function_at(w.in, start.module, start.print.pc);
     uint64_t above = start.statement.code.address + start.statement.code.size;
-    if (!function || next.print.pc < entry || next.print.pc >= above)
+    if (!start.depth || !function.address || next.print.pc < function.address ||
+        next.print.pc >= above)
         return outcome;
-    uint64_t end = max_u64(entry + function->size, above);
+    uint64_t end = max_u64(function.address + function.size, above);
     struct target rest = {{{above, end - above}, .executes = true}, .space = view->moment.space};
     struct goal goal = {&rest, end > above, .only_in_frame = true};
     if (find_return_slot(view, &top, &goal.slot, err) < 0)
@@ -491,10 +486,9 @@ int step_to_sites(struct view *view, const struct frame *frame, const struct cod
                                      .object = sites->all.at[i].module->object};
     struct goal goal = {targets, sites->all.count, .only_in_frame = only_in_frame};
     size_t reached = 0;
-    uint64_t above;
-    int gap = unwind_frame_address(view, frame, &above, err);
-    goal.slot = gap ? 0 : above - 8;
-    int outcome = gap < 0 ? -1 : walker_reach(&w, &goal, &reached);
+    int outcome = unwind_return_slot(view, frame, &goal.slot, err) < 0
+                      ? -1
+                      : walker_reach(&w, &goal, &reached);
     free(targets);
     *hidden = outcome == STEP_SAME_FRAME ? lines_inlined_at(w.in, &sites->all.at[reached]) : 0;
     return walker_end(&w, outcome == STEP_SAME_FRAME ? STEP_NEW_FRAME : outcome, count);

@@ -392,6 +392,14 @@ int unwind_frame_address(struct view *view, const struct frame *frame, uint64_t 
     return gap;
 }
 
+int unwind_return_slot(struct view *view, const struct frame *frame, uint64_t *slot,
+                       struct error *err)
+{
+    int gap = unwind_frame_address(view, frame, slot, err);
+    *slot = gap ? 0 : *slot - sizeof *slot;
+    return gap < 0 ? -1 : 0;
+}
+
 bool unwind_is_restorer(const struct image *image, uint64_t address)
 {
     /* mov $SYS_rt_sigreturn, %rax; syscall */

@@ -13,6 +13,10 @@ int unwind_caller(struct view *view, const struct frame *frame, struct frame *ca
 int unwind_frame_address(struct view *view, const struct frame *frame, uint64_t *address,
                          struct error *err);
 
+/* Where the frame's return address is kept, or 0 if the tables do not tell. Returns 0 or -1. */
+int unwind_return_slot(struct view *view, const struct frame *frame, uint64_t *slot,
+                       struct error *err);
+
 /* Whether a file's code at an address is the return from a signal handler. */
 bool unwind_is_restorer(const struct image *image, uint64_t address);
 

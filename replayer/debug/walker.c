@@ -60,9 +60,9 @@ void walker_describe(const struct walker *w, struct spot *spot)
 {
     struct image *image = symbols_module_image(w->in->symbols, spot->module);
     decode_spot(spot, image);
-    const struct image_symbol *symbol = image_symbol_at(image, spot->print.pc - spot->module->bias);
-    spot->has_symbol = symbol;
-    spot->is_entry = symbol && symbol->address + spot->module->bias == spot->print.pc;
+    uint64_t entry = lines_function_at(w->in, spot->module, spot->print.pc).address;
+    spot->has_symbol = entry;
+    spot->is_entry = entry == spot->print.pc;
     struct scopes scopes;
     units_scopes(image, spot->print.pc - spot->module->bias, &scopes);
     for (size_t i = 0; i < scopes.count; i++)
@@ -127,20 +127,15 @@ int walker_find_frames_above(struct walker *w, uint64_t slot)
     for (size_t level = 0; found > 0 && count < COUNT_OF(targets) &&
                            (found = view_frame(&view, level, &frame, w->err)) > 0;
          level++) {
-        const struct module *module = frame.module;
-        const struct image_symbol *symbol =
-            module ? image_symbol_at(symbols_module_image(w->in->symbols, module),
-                                     frame.address - module->bias)
-                   : NULL;
+        struct range code = lines_function_at(w->in, frame.module, frame.address);
         /* One that never runs above the slot would be met at each instruction, in vain. */
-        uint64_t above;
-        bool is_below = unwind_frame_address(&view, &frame, &above, &(struct error){""}) == 0 &&
-                        above - sizeof slot <= slot;
-        if (symbol && !is_below &&
-            (!count || targets[count - 1].what.range.address != symbol->address + module->bias))
+        uint64_t own;
+        bool is_below =
+            unwind_return_slot(&view, &frame, &own, &(struct error){""}) == 0 && own && own <= slot;
+        if (code.address && !is_below &&
+            (!count || targets[count - 1].what.range.address != code.address))
             targets[count++] =
-                (struct target){{{symbol->address + module->bias, symbol->size}, .executes = true},
-                                .space = view.moment.space};
+                (struct target){{code, .executes = true}, .space = view.moment.space};
     }
     view_close(&view);
     struct search search = search_from(w, targets, count);
@@ -204,11 +199,11 @@ static int find_frame(const struct walker *w, uint64_t count, uint64_t slot, str
 {
     struct position at = {w->thread, count};
     struct view view;
-    uint64_t above = 0;
+    uint64_t own = 0;
     int found = view_open(&view, w->in, at, at, w->err) < 0 ? -1 : 1;
-    for (size_t level = 0; found > 0 && above != slot + 8; level++)
+    for (size_t level = 0; found > 0 && own != slot; level++)
         if ((found = view_frame(&view, level, frame, w->err)) > 0 &&
-            unwind_frame_address(&view, frame, &above, w->err) < 0)
+            unwind_return_slot(&view, frame, &own, w->err) < 0)
             found = -1;
     view_close(&view);
     return found;
@@ -266,7 +261,7 @@ int walker_reach_back(struct walker *w, const struct goal *goal)
 {
     for (struct search search = search_from(w, goal->targets, goal->count);;) {
         struct waypoint stop;
-        struct frame frame;
+        struct frame frame = {0};
         int found = search_run(w->in, &search, &(struct hit){0}, &stop, w->err);
         if (found <= 0 || (found = find_frame(w, stop.at.count, goal->slot, &frame)) <= 0)
             return found;

@@ -1,5 +1,5 @@
-/* Moving a place in one thread by instructions and by calls, in one direction. Private to step.c.
- * Unless they say otherwise, the functions return an enum step_outcome, or -1. */
+/* Moving a place in one thread by instructions and by calls, in one direction. Private to step.c
+ * and skip.c. Unless they say otherwise, the functions return an enum step_outcome, or -1. */
 #ifndef REPLAYER_DEBUG_WALKER_H
 #define REPLAYER_DEBUG_WALKER_H
 

@@ -93,7 +93,7 @@ spellings() {
 }
 
 while IFS=, read -ra patterns; do
-    name=${patterns[0]//[][]/}
+    name=$(tr -d '[]' <<<"${patterns[0]}")
     echo "$name" >>names
     for pattern in "${patterns[@]}"; do
         spellings "$pattern"
