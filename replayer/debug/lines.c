@@ -79,6 +79,36 @@ static size_t count_strays(struct scopes *scopes, struct row row)
     return strays;
 }
 
+/* Real or inlined; NULL if there is none. */
+static Dwarf_Die *innermost_function(struct scopes *scopes)
+{
+    size_t i = scopes->count;
+    while (i > 1 && dwarf_tag(&scopes->dies[i - 1]) != DW_TAG_inlined_subroutine)
+        i--;
+    return i ? &scopes->dies[i - 1] : NULL;
+}
+
+/* Whether a row is in the file of a function, and not above its start. */
+static bool may_be_in(Dwarf_Die *function, struct row row)
+{
+    const char *file = dwarf_decl_file(function);
+    uint64_t start = 0;
+    die_number(function, DW_AT_decl_line, &start);
+    return !file || (strcmp(file, row.path) == 0 && (uint64_t)row.line >= start);
+}
+
+/* gcc also puts an inlined call's last lines at the address just past the call. */
+static bool is_left_over(struct image *image, struct scopes *scopes, struct row row)
+{
+    Dwarf_Die *function = innermost_function(scopes);
+    if (!row.is_statement || !function || may_be_in(function, row))
+        return false;
+    struct scopes before;
+    units_scopes(image, row.address - 1, &before);
+    Dwarf_Die *call = innermost_function(&before);
+    return call && dwarf_tag(call) == DW_TAG_inlined_subroutine && may_be_in(call, row);
+}
+
 struct statement lines_statement(struct inspector *in, const struct module *module,
                                  uint64_t address)
 {
@@ -87,7 +117,8 @@ struct statement lines_statement(struct inspector *in, const struct module *modu
         return statement;
     struct scopes scopes;
     address -= module->bias;
-    units_scopes(symbols_module_image(in->symbols, module), address, &scopes);
+    struct image *image = symbols_module_image(in->symbols, module);
+    units_scopes(image, address, &scopes);
     struct table table = table_of(scopes.unit);
     size_t high = rows_up_to(table, address), low = high;
     if (high == 0 || high == table.count || row_at(table, high - 1).ends_sequence)
@@ -100,6 +131,7 @@ struct statement lines_statement(struct inspector *in, const struct module *modu
     statement.is_marked = row.is_statement;
     statement.starts = row.is_statement && row.address == address;
     statement.strays = statement.starts ? count_strays(&scopes, row) : 0;
+    statement.is_left_over = !statement.strays && is_left_over(image, &scopes, row);
     statement.place.line = (uint32_t)row.line;
     units_set_file(scopes.unit, row.path, &statement.place);
     /* A line whose blocks the compiler has numbered starts only once, as in gdb. */
@@ -286,12 +318,10 @@ static void add_row(struct finder *f, const struct module *module, struct image 
         f->sites->all.count = 0;
         map_free(&f->copies);
     }
-    size_t copy = scopes.count - 1;
-    while (copy && dwarf_tag(&scopes.dies[copy]) != DW_TAG_inlined_subroutine)
-        copy--;
-    if (map_get(&f->copies, (uintptr_t)scopes.dies[copy].addr))
+    uintptr_t copy = (uintptr_t)innermost_function(&scopes)->addr;
+    if (map_get(&f->copies, copy))
         return;
-    map_put(&f->copies, (uintptr_t)scopes.dies[copy].addr, 1);
+    map_put(&f->copies, copy, 1);
     uint64_t entry = 0;
     die_entry_address(&scopes.dies[0], &entry);
     struct code_site site =

@@ -9,6 +9,7 @@ struct statement {
     struct place place; /* without a function; the line is 0 if there is none */
     bool starts;        /* the compiler recommends stopping here */
     bool is_marked;     /* it lies in a piece of code that began with such a place */
+    bool is_left_over;  /* its line is that of an inlined call which has just ended */
     size_t strays; /* inlined calls that claim the instruction, though its line is their caller's */
     struct range code; /* the neighbouring code of the same line, by its run-time addresses */
 };

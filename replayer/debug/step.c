@@ -237,6 +237,7 @@ static void retreat_through_line(struct walker *w, struct spot *spot)
             two[0].sp != spot->print.sp || two[1].sp != spot->print.sp)
             break;
         w->count--;
+        spot->statement.starts = false;
     }
 }
 
@@ -273,14 +274,22 @@ static bool is_dull_behind(const struct walker *w, const void *step, struct spot
     return !spot.statement.place.line || is_same_line(&spot, line);
 }
 
-/* Back over the rest of a long line, to just after where it was entered. */
+/* Back over the rest of a long line, to its first start, or else to just after its entry. */
 static int skip_back(struct walker *w, struct spot *spot, const struct spot *line)
 {
+    uint64_t from = w->count;
     if (skip_dull_code(w, spot, is_dull_behind, line) < 0)
         return -1;
-    if (spot->depth > line->depth)
-        fold(w, spot, line->depth);
-    return 0;
+    for (uint64_t last = min_u64(from, w->count + SKIP_STEPS / 2);;) {
+        if (spot->depth > line->depth)
+            fold(w, spot, line->depth);
+        if (w->count >= last || spot->transfer != GOES_ON ||
+            walker_enters_handler(w, w->count + 1) ||
+            (spot->statement.starts && is_same_line(spot, line)))
+            return 0;
+        if (walker_spot(w, ++w->count, spot) < 0)
+            return -1;
+    }
 }
 
 static int step_backward(struct walker *w, bool into)
@@ -289,14 +298,21 @@ static int step_backward(struct walker *w, bool into)
     if (walker_spot(w, w->count, &spot) < 0)
         return -1;
     frame = as_shown(w, spot);
-    bool moved = false;
+    /* The earliest start of the line so far, which other code may yet precede. */
+    uint64_t start = 0;
+    size_t start_folded = 0;
+    bool moved = false, has_line = false;
     for (unsigned slow_steps = 0;;) {
         if (!into && line.depth && line.depth == frame.depth && is_same_line(&spot, &line) &&
             is_skip_due(&slow_steps, &spot) && skip_back(w, &spot, &line) < 0)
             return -1;
         later = spot;
         uint64_t count = w->count;
-        bool has_line = line.depth && is_same_line(&later, &line) && later.statement.starts;
+        if (line.depth && is_same_line(&later, &line) && later.statement.starts) {
+            has_line = true;
+            start = count;
+            start_folded = later.folded;
+        }
         int outcome = walker_retreat(w, &spot);
         if (outcome != STEP_SAME_FRAME)
             return outcome;
@@ -310,8 +326,8 @@ static int step_backward(struct walker *w, bool into)
             fold(w, &spot, frame.depth);
         if (has_line && (leaves || enters || (is_inlined && into) ||
                          (spot.statement.place.line && !is_same_line(&spot, &line)))) {
-            w->hidden = later.folded;
-            w->count = count;
+            w->hidden = start_folded;
+            w->count = start;
             return moved ? STEP_NEW_FRAME : STEP_SAME_FRAME;
         }
         if (!spot.depth && spot.transfer == CALLS)

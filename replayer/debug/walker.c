@@ -70,6 +70,8 @@ void walker_describe(const struct walker *w, struct spot *spot)
             spot->functions[spot->depth++] = scopes.dies[i].addr;
     spot->statement = lines_statement(w->in, spot->module, spot->print.pc);
     spot->depth -= spot->statement.strays;
+    if (spot->statement.is_left_over) /* a stop there would show it in the caller's frame */
+        spot->statement.place.line = 0;
 }
 
 /* Fills in a spot from its footprint. */

@@ -65,3 +65,18 @@ for compiler in gcc clang; do
     $compiler -g -O0 -DROUNDS=30 -DDEPTH=6 -o loops debug_loops.c
     compare loops
 done
+
+# In optimized code, next shows only lines of main, and reverse-next goes back by the same stops.
+for compiler in g++ clang++; do
+    $compiler -g -O2 -o containers debug_containers.cc
+    record containers
+    {
+        echo start
+        for ((i = 0; i < 50; i++)); do printf 'position\nnext\n'; done
+        for ((i = 0; i < 50; i++)); do printf 'reverse-next\nposition\n'; done
+    } >commands
+    expect 0 "$WARPBACK" debug --batch -x commands containers.wb
+    grep -E '^1:[0-9]+$' stdout >stops
+    expect_same <(head -n 50 stops | tac) <(tail -n 50 stops)
+    [[ $(grep -P '^\d+\t' stdout | cut -f 1 | sort -nu | paste -sd ' ') == '39 40 41 42' ]] || fail "$(<stdout)"
+done
