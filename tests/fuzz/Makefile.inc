@@ -8,7 +8,7 @@ fuzzers: $(fuzzers)
 .PHONY: fuzzers
 
 forgery_flags = -fsanitize=fuzzer -Wl,--wrap=scan_file,--wrap=blob_hash
-session_flags = -fsanitize=fuzzer -Wl,--wrap=shell_save,--wrap=shell_source
+session_flags = -fsanitize=fuzzer
 tests_fuzz_commands_SOURCES = tests/fuzz/commands.c tests/fuzz/forgery.c
 tests_fuzz_commands_LDFLAGS = $(forgery_flags)
 tests_fuzz_expressions_SOURCES = tests/fuzz/expressions.c tests/fuzz/session.c

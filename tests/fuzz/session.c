@@ -4,20 +4,6 @@
 
 enum { USES = 2000 }; /* its history of values only grows */
 
-/* The linker's --wrap sends the `save` and `source` commands here. */
-int refuse_to_save(struct shell *sh, char *args) __asm__("__wrap_shell_save");
-int refuse_to_source(struct shell *sh, char *args) __asm__("__wrap_shell_source");
-
-int refuse_to_save(struct shell *sh, char *args __attribute__((unused)))
-{
-    return error_set(&sh->err, "a fuzzer writes no files");
-}
-
-int refuse_to_source(struct shell *sh, char *args __attribute__((unused)))
-{
-    return error_set(&sh->err, "a fuzzer reads no files");
-}
-
 struct shell *fuzz_shell(void)
 {
     static struct shell sh;
@@ -28,6 +14,7 @@ struct shell *fuzz_shell(void)
             errx(2, "%s", sh.err.text);
     }
     sh.quits = false;
+    sh.is_public = true; /* so that no input reads or writes a file */
     uint32_t thread = (uint32_t)sh.trace->thread_count;
     struct position middle = {thread, trace_thread_instructions(sh.trace, thread) / 2};
     bool is_there = sh.view.at.thread == thread && sh.view.at.count == middle.count && !sh.level;
