@@ -99,6 +99,30 @@ static int compare_calls(const void *left, const void *right)
     return rank_of(a) != rank_of(b) ? rank_of(a) - rank_of(b) : (int)a->thread - (int)b->thread;
 }
 
+/* The holder may only be slow, or a leader that waits for work. So this is no fault, but in a run
+ * that failed or was killed it is the first thing to look at. */
+static int note_long_wait(struct checker *checker, const struct nestings *nestings,
+                          uint32_t process)
+{
+    const struct nesting *first = NULL, *end = nestings->blocked.at + nestings->blocked.count;
+    for (const struct nesting *call = nestings->blocked.at; call < end; call++)
+        if (call->is_long && call->wanted.lock &&
+            thread_of(checker, call->thread)->process == process &&
+            (!first || call->thread < first->thread))
+            first = call;
+    if (!first || !checker->trace->processes[process - 1].wait_status)
+        return 0;
+    char *name = name_of(checker, nestings, first, first->wanted);
+    if (!name)
+        return -1;
+    checker_add_caveat(checker,
+                       "whether the wait for %s at %" PRIu32 ":%" PRIu64
+                       " would have ended: it was long, but another thread could still go on",
+                       name, first->thread, first->count);
+    free(name);
+    return 0;
+}
+
 /* `waits` has, by thread id, the call that each was long in. */
 static int find_standstill(struct checker *checker, const struct nestings *nestings,
                            const struct nesting *const *waits, const struct trace_thread *one)
@@ -121,6 +145,8 @@ static int find_standstill(struct checker *checker, const struct nestings *nesti
         qsort(calls.at, calls.count, sizeof *calls.at, compare_calls);
         status = report(checker, nestings, calls.at, calls.count,
                         "every thread waits, and none is left to wake another");
+    } else {
+        status = note_long_wait(checker, nestings, one->process);
     }
     free(calls.at);
     return status;

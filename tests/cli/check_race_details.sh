@@ -20,6 +20,11 @@ expect_json stdout '.faults[0].synchronisation | test("^pthread_create in thread
 check_case races/deadlock_one_thread.c
 expect_json stdout '.faults[0].sites[0].action == "lock of queue->lock while holding queue->lock"'
 
+compile programs/sleeping_holder.c
+expect 142 "$WARPBACK" record -o holder.wb ./sleeping_holder
+expect 0 "$WARPBACK" check --format=json holder.wb
+expect_json stdout '.unchecked | length == 1 and (.[0] | test("^whether the wait for lock at 2:"))'
+
 check_case races/crash_wild_pointer.c
 expect_json stdout '.faults[0] | .signal == "SIGSEGV" and .address == "0x4141414141414141"'
 
