@@ -103,8 +103,10 @@ static int run_shell(struct shell *sh, const struct options *options)
     if (technique_is_on(&techniques, TECHNIQUE_GPU_ORDER) && !search_on_gpu(NULL, 0, &sh->err))
         search->device = search_on_gpu;
     struct sieve *sieve = NULL;
-    if (technique_is_on(&techniques, TECHNIQUE_GPU_QUESTIONS))
-        sh->in->sieve = sieve = sieve_new((struct sieve_request){gpu_questions_open, tell_loss});
+    struct sieve_request request = {gpu_questions_open, tell_loss,
+                                    !technique_is_on(&techniques, TECHNIQUE_GPU_QUESTIONS)};
+    if (!(options->techniques.disable & 1 << TECHNIQUE_GPU_QUESTIONS))
+        sh->in->sieve = sieve = sieve_new(request);
     shell_watch_for_interrupts(sh);
     if (!options->batch && isatty(STDIN_FILENO))
         greet(sh->trace);
@@ -124,7 +126,7 @@ static int run_shell(struct shell *sh, const struct options *options)
         tell_cost("CPU", &search->on_cpu);
         tell_cost("GPU", &search->on_device);
         cli_message("searched on the CPU: %" PRIu64 " instructions", scan_total());
-        if (sieve)
+        if (sieve && (!request.is_reserve || sieve_cost(sieve)->questions))
             tell_sieve_cost(sieve_cost(sieve));
     }
     /* What is sound in a damaged trace can still be looked at, so damage shows only now. */

@@ -125,6 +125,18 @@ try_questions() {
     ask disable 'break seldom' continue 'set var untouched = 9' delete continue 'save branch.wb'
     TRACE=branch.wb agree '= 9$' '.skipped > 0' 'history untouched'
 
+    echo "Unasked, it takes over only a condition that keeps the CPU long"
+    compile programs/debug_hot.c
+    expect 0 "$WARPBACK" record -o hot.wb -- ./debug_hot
+    expect 0 "$ASKER" debug --batch --statistics -ex 'history total' -ex 'break visit if round == 2' \
+        -ex continue hot.wb
+    expect_match stdout 'visit \(round=2\)'
+    ! grep 'asked on the GPU' stderr || fail "a quick question went to the GPU"
+    expect 0 "$ASKER" debug --batch --statistics -ex 'break visit if round == 1900000' -ex continue \
+        hot.wb
+    expect_match stdout 'visit \(round=1900000\)'
+    expect_match stderr 'asked on the GPU: 1 questions'
+
     echo "Segments that are long enough to search side by side"
     record_questions long.wb 40000
     stops 3 '.searched < .off / 100' 'break visit if round == 190'

@@ -1,7 +1,9 @@
 #include "replayer/debug/breakpoints.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "replayer/debug/condition.h"
 #include "replayer/debug/expr.h"
 #include "replayer/debug/part.h"
@@ -70,7 +72,7 @@ struct value *breakpoint_value(struct eval *e, const struct breakpoint *watchpoi
 struct run {
     struct inspector *in;
     struct error *err;
-    bool is_sieved; /* a step is over sooner than a question to the sieve */
+    double patience; /* what is left of sieve_patience; below 0, the search gives up */
     VEC(struct target) targets;
     VEC(struct breakpoint *) owners;
 };
@@ -155,7 +157,11 @@ static int accept_hit(void *context, const struct hit *hit)
     struct error trouble;
     if (b->thread && b->thread != hit->thread)
         return 0;
+    double start = clock_seconds();
     int taken = b->condition ? test_condition(run, b, hit, &trouble) : 1;
+    if (!taken && run->targets.at[hit->target].condition.count &&
+        (run->patience -= clock_seconds() - start) < 0)
+        return -1;
     return taken > 0 && b->kind == BREAK_CHANGE ? changes_value(run, b, hit) : taken;
 }
 
@@ -171,7 +177,7 @@ static void add_targets(struct run *run, struct breakpoint *b)
             target.object = b->sites.all.at[i].module->object;
             target.space = 0;
         }
-        if (run->is_sieved && b->kind == BREAK_CODE && b->condition)
+        if (isfinite(run->patience) && b->kind == BREAK_CODE && b->condition)
             target.condition = condition_compile(
                 run->in, b->sites.all.count ? &b->sites.all.at[i] : NULL, b->condition);
         *VEC_PUSH(&run->targets) = target;
@@ -179,10 +185,24 @@ static void add_targets(struct run *run, struct breakpoint *b)
     }
 }
 
+static int search_targets(struct run *run, struct search *course, struct breakpoint_stop *stop)
+{
+    if (run->patience > 0) {
+        int found = search_run(run->in, course, &stop->hit, &stop->stop, run->err);
+        if (found >= 0 || run->patience >= 0)
+            return found;
+    }
+    run->patience = INFINITY;
+    if (sieve_ask(run->in, course->targets, course->target_count, &course->verdict, run->err) < 0)
+        return -1;
+    return search_run(run->in, course, &stop->hit, &stop->stop, run->err);
+}
+
 int breakpoints_run(struct inspector *in, struct breakpoints *list, struct search course,
                     struct breakpoint_stop *stop, struct error *err)
 {
-    struct run run = {in, err, .is_sieved = in->sieve && !course.one_thread};
+    /* A step is over sooner than a question to the sieve. */
+    struct run run = {in, err, .patience = course.one_thread ? INFINITY : sieve_patience(in)};
     for (size_t i = 0; i < list->all.count; i++)
         if (!list->all.at[i].is_disabled)
             add_targets(&run, &list->all.at[i]);
@@ -191,11 +211,7 @@ int breakpoints_run(struct inspector *in, struct breakpoints *list, struct searc
     course.accept = accept_hit;
     course.context = &run;
     *stop = (struct breakpoint_stop){0};
-    int found = run.is_sieved
-                    ? sieve_ask(in, course.targets, course.target_count, &course.verdict, err)
-                    : 0;
-    if (found == 0 && run.targets.count)
-        found = search_run(in, &course, &stop->hit, &stop->stop, err);
+    int found = run.targets.count ? search_targets(&run, &course, stop) : 0;
     if (found > 0) {
         stop->breakpoint = run.owners.at[stop->hit.target];
         stop->breakpoint->hits++;

@@ -154,8 +154,9 @@ int chronicle_collect(struct chronicle *c, bool reads)
         all.ranges[i] = (struct scan_range){c->query->subjects[i], .reads = reads, .writes = true};
         targets[i] = (struct target){all.ranges[i], .space = c->query->space};
     }
-    const struct verdict *verdict;
-    if (sieve_ask(c->in, targets, all.range_count, &verdict, c->err) < 0)
+    const struct verdict *verdict = NULL;
+    if (sieve_patience(c->in) == 0 &&
+        sieve_ask(c->in, targets, all.range_count, &verdict, c->err) < 0)
         return -1;
     VEC(struct errand) errands = {0};
     for (const struct trace_segment *s = trace->segments;

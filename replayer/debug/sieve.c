@@ -1,5 +1,6 @@
 #include "replayer/debug/sieve.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -69,6 +70,19 @@ void sieve_free(struct sieve *sieve)
 const struct sieve_cost *sieve_cost(const struct sieve *sieve)
 {
     return &sieve->cost;
+}
+
+/* The figures are an H100's with 16 cores: see docs/speculation.md. */
+double sieve_patience(const struct inspector *in)
+{
+    const double start_seconds = 0.5, cut_rate = 1e10, sift_rate = 2e10;
+    const struct sieve *sieve = in->sieve;
+    if (!sieve || sieve->is_lost)
+        return INFINITY;
+    if (!sieve->request.is_reserve)
+        return 0;
+    double size = (double)in->trace->instructions;
+    return size / sift_rate + (sieve->stock ? 0 : start_seconds + size / cut_rate);
 }
 
 static void add_mark(mark_vec *marks, uint32_t space, const struct target *target, uint64_t bias)
@@ -292,10 +306,11 @@ static const struct verdict *recall(const struct sieve *sieve, const mark_vec *m
 
 static void give_up(struct sieve *sieve, const char *why)
 {
+    if (sieve->stock || !sieve->request.is_reserve)
+        sieve->request.tell_loss(why);
     stock_free(sieve->stock);
     sieve->stock = NULL;
     sieve->is_lost = true;
-    sieve->request.tell_loss(why);
 }
 
 int sieve_ask(struct inspector *in, const struct target *targets, size_t count,

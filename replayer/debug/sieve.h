@@ -12,12 +12,20 @@
 struct sieve_request {
     struct stock_device *(*open)(struct error *err); /* called at the first question */
     void (*tell_loss)(const char *why); /* the device has failed, and the sieve has stopped */
+    /* It is then only for conditions that the CPU is slow to test, and has nothing to tell if the
+     * device does not open. */
+    bool is_reserve;
 };
 
 /* Give the result to the trace's inspector, which frees it. */
 struct sieve *sieve_new(struct sieve_request request);
 /* Takes NULL. */
 void sieve_free(struct sieve *sieve);
+
+/* How many seconds the CPU should spend on conditions that lanes could test, before the sieve is
+ * asked: about what asking costs. It is 0 if every question goes to the sieve, and infinite if none
+ * can. */
+double sieve_patience(const struct inspector *in);
 
 /* For each segment, the spans of counts outside which nothing touches a target with its condition
  * holding. Changes of the mappings are not touches. */
