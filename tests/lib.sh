@@ -33,6 +33,14 @@ need() {
     done
 }
 
+# Some distributions' compilers harden by default, which stops the faults that cases have on purpose.
+unhardened=(-U_FORTIFY_SOURCE -fno-stack-protector -fno-stack-clash-protection -fcf-protection=none)
+
+# need_gcc_12: for a transcript that depends on how the compiler lays out lines.
+need_gcc_12() {
+    [[ $(gcc -dumpversion) == 12 ]] || skip "its transcript is of programs built by gcc 12"
+}
+
 # compile SOURCE [FLAG...]: builds tests/SOURCE into ./NAME, its base name, with the flags of its
 # "// cflags:" line if it has one. $CASE_CC and $CASE_CXX may name other compilers.
 compile() {
@@ -40,7 +48,7 @@ compile() {
     shift
     [[ $source == *.cc ]] && compiler=${CASE_CXX:-g++}
     read -ra flags <<<"$(sed -n 's|^// cflags: ||p' "$source")"
-    "$compiler" -g -O1 -pthread -o "${name%.*}" "$source" "${flags[@]}" "$@" -lm
+    "$compiler" "${unhardened[@]}" -g -O1 -pthread -o "${name%.*}" "$source" "${flags[@]}" "$@" -lm
 }
 
 # expect STATUS COMMAND...: runs it with its output in ./stdout and ./stderr.

@@ -21,8 +21,10 @@ speculate() {
 }
 
 # try_speculation WARPBACK
-try_speculation() {
+try_speculation() (
     local works='.problem == null and .committed > .strayed and .strayed > 0 and .faulted == 0'
+    # What is sampled, and so what is compiled, would otherwise depend on the workers' turns.
+    taskset -pc "$(taskset -pc $$ | grep -oP ': \K[0-9]+')" $BASHPID >/dev/null
     record_loops first.wb
     expect 1 "$1" check --engine=gpu --disable=speculation --format=json first.wb
     expect_findings cpu.json
@@ -33,4 +35,4 @@ try_speculation() {
     echo "Another run, whose code lies elsewhere, finds the loops in the cache"
     record_loops second.wb
     speculate "$1" second.wb "$works and .from_cache > 0 and .compiled == null"
-}
+)

@@ -1,5 +1,6 @@
 # A branch is run only as far as each move needs, and starts without replaying what does not last.
 . "$(dirname "$0")/../branch_lib.sh"
+need_gcc_12
 
 compile programs/branch_endless.c -O0
 record branch_endless

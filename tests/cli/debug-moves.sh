@@ -1,5 +1,6 @@
 # Breakpoints, watchpoints and stepping, forwards and backwards.
 . "$(dirname "$0")/../debug_lib.sh"
+need_gcc_12
 
 compile programs/debug_steps.c -O0
 record debug_steps <<<abc

@@ -4,6 +4,7 @@
 . "$(dirname "$0")/../lib.sh"
 
 need /usr/bin/python3
+unset WARPBACK_ENGINE WARPBACK_ENABLE # CUDA alone takes more memory than the cap
 cp "$TOP/tests/traces/version-1.wb" t.wb
 
 # repeat N TEXT

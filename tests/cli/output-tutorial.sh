@@ -1,5 +1,6 @@
 # docs/output-tutorial.md is what its commands print, but for addresses and counts.
 . "$(dirname "$0")/../debug_lib.sh"
+need_gcc_12
 
 split_tutorial output-tutorial.md
 cp "$TOP/examples/invoice.c" .
