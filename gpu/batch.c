@@ -122,6 +122,7 @@ int batch_add(struct batch *batch, const struct batch_plan *plan, const void *pa
     batch->parcel_bytes += size;
     batch->work_bytes += work_bytes;
     *VEC_PUSH(&batch->spans) = (struct kernel_span){(uint32_t)batch->lanes.count, count};
+    batch->may_spread = technique_is_on(plan->job->techniques, TECHNIQUE_DIVERGENCE);
     if (plan->loops.function)
         add_loops(batch, plan);
 
@@ -186,9 +187,9 @@ int batch_launch(struct batch *batch, struct error *err)
                                              batch->parcel_bytes};
     cudaError_t status = cudaEventRecord(batch->began, batch->stream);
     if (!status)
-        status =
-            kernel_launch(tables->lanes, tables->results, (uint32_t)batch->lanes.count, order,
-                          tables->spans, (uint32_t)batch->spans.count, speculation, batch->stream);
+        status = kernel_launch(tables->lanes, tables->results, (uint32_t)batch->lanes.count, order,
+                               batch->may_spread && !order, tables->spans,
+                               (uint32_t)batch->spans.count, speculation, batch->stream);
     return device_check(status ? status : cudaEventRecord(batch->ended, batch->stream),
                         "start lanes", err);
 }

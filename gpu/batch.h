@@ -20,6 +20,7 @@ struct batch {
     cudaEvent_t began, ended; /* its kernels */
     float milliseconds;       /* between those */
     struct grouping grouping;
+    bool may_spread; /* the divergence analysis is on, so having no plan means that lanes differ */
     size_t parcel_bytes, work_bytes;
     VEC(struct lane_job) lanes; /* with device addresses */
     VEC(struct lane_result) results;

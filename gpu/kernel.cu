@@ -5,6 +5,7 @@
 /* A block is one warp, so it leaves its multiprocessor as soon as its own lanes end. Its general
  * registers are interleaved in shared memory, free of bank conflicts. */
 enum { WARP = 32, RESTORE_THREADS = 128, PACK_THREADS = 128 };
+enum { BATCH_WARPS = 2 }; /* to a multiprocessor, which then has room for those of all batches */
 #define UOP_GPR_STRIDE WARP
 
 #include "replayer/warp/step.h"
@@ -169,7 +170,7 @@ static cudaError_t speculate(const struct lane_job *jobs, struct lane_result *re
 }
 
 cudaError_t kernel_launch(const struct lane_job *jobs, struct lane_result *results, uint32_t count,
-                          const uint32_t *order, const struct kernel_span *spans,
+                          const uint32_t *order, bool spreads, const struct kernel_span *spans,
                           uint32_t span_count, struct kernel_speculation speculation,
                           cudaStream_t stream)
 {
@@ -178,7 +179,9 @@ cudaError_t kernel_launch(const struct lane_job *jobs, struct lane_result *resul
     if (status)
         return status;
     auto kernel = order ? run_lanes<true> : run_lanes<false>;
-    kernel<<<(count + WARP - 1) / WARP, WARP, 0, stream>>>(jobs, results, count, order);
+    uint32_t threads = kernel_spread(count, BATCH_WARPS);
+    threads = spreads || threads == 1 ? threads : WARP;
+    kernel<<<(count + threads - 1) / threads, threads, 0, stream>>>(jobs, results, count, order);
     pack_findings<<<span_count, PACK_THREADS, 0, stream>>>(jobs, results, spans);
     return cudaGetLastError();
 }

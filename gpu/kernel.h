@@ -3,6 +3,7 @@
 #define GPU_KERNEL_H
 
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 
 #include "replayer/lane.h"
 
@@ -45,9 +46,10 @@ void kernel_unload_loops(void *library);
  * of its verified lanes follow each other from the first lane's. Other lanes' counts become 0.
  * A lane that speculates and is discarded gets its interval back, and runs again precisely:
  * here, or on the CPU if there are few such.
- * Lanes follow their plans if there is an `order`, in which they then fill the warps. */
+ * Lanes follow their plans if there is an `order`, in which they then fill the warps.
+ * Warps are left part empty if it `spreads`, or if each lane can have its own. */
 cudaError_t kernel_launch(const struct lane_job *jobs, struct lane_result *results, uint32_t count,
-                          const uint32_t *order, const struct kernel_span *spans,
+                          const uint32_t *order, bool spreads, const struct kernel_span *spans,
                           uint32_t span_count, struct kernel_speculation speculation,
                           cudaStream_t stream);
 

@@ -183,10 +183,11 @@ static void run_lane(const struct lane_job *job, struct lane_result *result, boo
 }
 
 cudaError_t kernel_launch(const struct lane_job *jobs, struct lane_result *results, uint32_t count,
-                          const uint32_t *order, const struct kernel_span *spans,
+                          const uint32_t *order, bool spreads, const struct kernel_span *spans,
                           uint32_t span_count, struct kernel_speculation speculation,
                           cudaStream_t stream)
 {
+    (void)spreads;
     cudaError_t status = call();
     uint32_t left = 0;
     for (uint32_t i = 0; !status && i < count; i++)
