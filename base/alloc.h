@@ -12,6 +12,10 @@ void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns
 void *xaligned_alloc(size_t alignment, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 
+/* For a process that will fill gigabytes: from now on it keeps what it frees, and asks for large
+ * pages, which makes filling, forking and ending it cheaper. */
+void alloc_use_large_pages(void);
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A growable array; all zero is empty. Release it with free(v.at). */

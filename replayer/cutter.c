@@ -49,10 +49,16 @@ pull_line(uint64_t line)
         return;
     const volatile uint64_t *from = (uint64_t *)(cut.predictor + line * LINE);
     uint64_t *to = (uint64_t *)(cut.header + 1) + cut.line_count * 8;
-    __builtin_prefetch(to + 8 * 8, 1);
+    if (cut.limits.streams) {
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; i++)
-        to[i] = from[i];
+        for (int i = 0; i < 8; i++)
+            __asm__ volatile("movnti %1, %0" : "=m"(to[i]) : "r"(from[i]));
+    } else {
+        __builtin_prefetch(to + 8 * 8, 1);
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            to[i] = from[i];
+    }
     cut.numbers[cut.line_count++] = line;
     *(uint64_t *)words = 0x01010101010101 | (uint64_t)words[8] << 56;
     words[-1] = words[-8];
@@ -430,6 +436,7 @@ int cutter_fill(struct native *n, struct player_cut_limits limits, uint8_t *parc
         fill->size += cut.header->size;
         fill->items++;
     }
+    __builtin_ia32_sfence(); /* for lines that were streamed */
     fill->done = n->count == n->segment->end;
     if (fill->done && finish_segment(n, err))
         return -1;

@@ -36,7 +36,7 @@ struct engine_seconds {
 };
 
 /* A part of the staging memory that one thread uses at a time. */
-enum { ENGINE_SLOT_BYTES = 3 * INTERVAL_MAX_BYTES };
+enum { ENGINE_SLOT_BYTES = 6 * INTERVAL_MAX_BYTES };
 
 /* What collect and stop fail with, rather than -1, if a device that should have served has broken
  * or has run out of memory. */

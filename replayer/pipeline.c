@@ -145,12 +145,23 @@ static void give_finding_room(struct pipeline *p, struct engine_job *job)
         job->findings = p->spare_findings.at[--p->spare_findings.count];
 }
 
+static finding_vec take_findings(struct delivery *delivery)
+{
+    finding_vec findings = delivery->job.findings;
+    delivery->job.findings = (finding_vec){0};
+    return findings;
+}
+
+static void put_finding_room(struct pipeline *p, finding_vec findings)
+{
+    findings.count = 0;
+    if (findings.at)
+        *VEC_PUSH(&p->spare_findings) = findings;
+}
+
 static void put_spare(struct pipeline *p, struct delivery *delivery)
 {
-    delivery->job.findings.count = 0;
-    if (delivery->job.findings.at)
-        *VEC_PUSH(&p->spare_findings) = delivery->job.findings;
-    delivery->job.findings = (finding_vec){0};
+    put_finding_room(p, take_findings(delivery));
     delivery->next_in_queue = p->spare;
     p->spare = delivery;
 }
@@ -190,11 +201,13 @@ void pipeline_release(struct pipeline_parcel *parcel)
     drop_reference(p);
 }
 
+/* The findings go on counting as held, since the consumer keeps about as much in their place. */
 static void deliver(struct pipeline *p, struct delivery *delivery)
 {
     bool wanted = p->request.consume && !p->failed;
     struct error err;
     int status = 0;
+    finding_vec findings = take_findings(delivery);
     p->references++;
     double since = unlock(p);
     if (wanted)
@@ -202,6 +215,7 @@ static void deliver(struct pipeline *p, struct delivery *delivery)
     else
         pipeline_release(&delivery->parcel);
     relock(p, STAGE_JOIN, since);
+    put_finding_room(p, findings);
     if (status)
         fail(p, 0, &err);
 }
@@ -277,10 +291,11 @@ static void collect(struct pipeline *p, void *slot)
 
 /* Longer intervals repeat fewer lines, but a GPU's last batch takes longer. The choice is the same
  * for both engines, so that their reports agree. */
-static struct player_cut_limits cut_limits(const struct trace *trace)
+static struct player_cut_limits cut_limits(const struct pipeline_request *request)
 {
-    unsigned scale = trace->instructions < 10000000000 ? 1 : 2;
-    return (struct player_cut_limits){.instructions = scale * 65536, .lines = scale * 2048};
+    unsigned scale = request->trace->instructions < 10000000000 ? 1 : 2;
+    return (struct player_cut_limits){
+        .instructions = scale * 65536, .lines = scale * 2048, .streams = request->engine->collect};
 }
 
 /* Called without the lock, by the worker that has taken the task. */
@@ -291,14 +306,16 @@ static int cut_parcel(struct worker *worker, struct schedule_task *task, struct 
     struct player *player = p->players[task->player];
     const struct trace_segment *segment = task->segment;
     struct segment_state *state = &p->segments[delivery->segment];
+    /* A device pays for each parcel, and the CPU for one that outgrows its cache. */
+    size_t capacity = p->request.engine->collect ? ENGINE_SLOT_BYTES : ENGINE_SLOT_BYTES / 2;
     if (task->cursor < 0) {
         task->cursor = player_start(player, segment, PLAYER_CUT, err);
         state->count = segment->first;
     }
-    if (task->cursor < 0 || player_cut(player, task->cursor, cut_limits(p->request.trace),
-                                       worker->slot, ENGINE_SLOT_BYTES, fill, err))
+    if (task->cursor < 0 || player_cut(player, task->cursor, cut_limits(&p->request), worker->slot,
+                                       capacity, fill, err))
         return -1;
-    if (fill->size > ENGINE_SLOT_BYTES || fill->count > segment->end ||
+    if (fill->size > capacity || fill->count > segment->end ||
         (fill->done ? fill->count != segment->end : fill->size == 0))
         return error_set(err, "the cutter lost its place after %" PRIu32 ":%" PRIu64,
                          segment->thread, state->count);
@@ -539,6 +556,8 @@ static int run_engine(struct pipeline *p, struct error *err)
     struct engine *engine = p->request.engine;
     engine->start(engine, p->staging, p->request.workers * SLOTS_PER_WORKER, job_ready, p);
     run_workers(p);
+    for (unsigned i = 0; i < p->player_count; i++)
+        player_dismiss(p->players[i]);
     struct engine_seconds seconds;
     int status = engine->stop(engine, &seconds, err);
     p->totals.stage_seconds[STAGE_START] += seconds.start;

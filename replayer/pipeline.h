@@ -47,10 +47,10 @@ struct pipeline_request {
     struct techniques *techniques;       /* NULL for none */
     void *context;
 
-    /* Takes a parcel, and must release it some time, even if it fails. A thread's parcels come in
-     * order, one call at a time; those of different threads come at once, on the pipeline's
-     * workers. The consumer should do its work within these calls, since that is what slows the
-     * cutters to its pace. A failure ends the run. May be NULL. */
+    /* Takes a parcel, and must release it some time, even if it fails. Its findings last only for
+     * the call. A thread's parcels come in order, one call at a time; those of different threads
+     * come at once, on the pipeline's workers. The consumer should do its work within these calls,
+     * since that is what slows the cutters to its pace. A failure ends the run. May be NULL. */
     int (*consume)(void *context, struct pipeline_parcel *parcel, struct error *err);
     /* Called about ten times a second, on the caller's thread. May be NULL. */
     void (*progress)(void *context, uint64_t verified_instructions);

@@ -53,6 +53,12 @@ static int reap(struct player *player)
     return status;
 }
 
+void player_dismiss(struct player *player)
+{
+    if (player && player->child)
+        kill(player->child, SIGKILL);
+}
+
 void player_close(struct player *player)
 {
     if (!player)

@@ -17,6 +17,9 @@ struct player;
 struct player *player_open(const struct trace *trace, void *shared, size_t shared_size,
                            struct error *err);
 void player_close(struct player *player);
+/* Ending takes as long as its memory is large. This begins it, so that many can end at once; then
+ * only player_close may follow. Both take NULL. */
+void player_dismiss(struct player *player);
 
 /* Calls a function in the child, which sees memory as it was when the player opened. It may use
  * replayer/native.h, and hands its results back through shared memory. Meanwhile `watch` is called
@@ -132,6 +135,7 @@ struct player_fill {
 struct player_cut_limits {
     uint32_t instructions;
     uint32_t lines; /* at most INTERVAL_MAX_LINES / 2 */
+    bool streams;   /* this processor will not read the lines, so they bypass its caches */
 };
 
 /* Fills a parcel (replayer/interval.h). `parcel` lies in the shared memory, is 64-byte aligned

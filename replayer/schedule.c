@@ -37,6 +37,7 @@ void schedule_free(struct schedule *schedule)
     free(schedule->tasks);
     free(schedule->by_time);
     free(schedule->open.at);
+    free(schedule->holds.at);
     free(schedule->players);
 }
 
@@ -48,8 +49,8 @@ static bool has_room(const struct schedule *schedule, uint64_t time)
     if (schedule->held < schedule->budget / 2)
         return true;
     size_t earlier = 0;
-    for (const struct schedule_hold *hold = schedule->holds; hold; hold = hold->next)
-        earlier += hold->time <= time ? hold->bytes : 0;
+    for (size_t i = 0; i < schedule->holds.count; i++)
+        earlier += schedule->holds.at[i].bytes & -(size_t)(schedule->holds.at[i].time <= time);
     return earlier + schedule->held < schedule->budget || earlier < schedule->budget / 16;
 }
 
@@ -145,11 +146,8 @@ void schedule_return(struct schedule *schedule, struct schedule_task *task, uint
 
 void schedule_hold(struct schedule *schedule, struct schedule_hold *hold)
 {
-    hold->previous = NULL;
-    hold->next = schedule->holds;
-    if (hold->next)
-        hold->next->previous = hold;
-    schedule->holds = hold;
+    hold->index = schedule->holds.count;
+    *VEC_PUSH(&schedule->holds) = (struct schedule_held){hold->time, hold->bytes, hold};
     schedule->held += hold->bytes;
     if (hold->task)
         hold->task->lead += hold->bytes;
@@ -157,9 +155,9 @@ void schedule_hold(struct schedule *schedule, struct schedule_hold *hold)
 
 void schedule_unhold(struct schedule *schedule, struct schedule_hold *hold)
 {
-    *(hold->previous ? &hold->previous->next : &schedule->holds) = hold->next;
-    if (hold->next)
-        hold->next->previous = hold->previous;
+    struct schedule_held moved = schedule->holds.at[--schedule->holds.count];
+    schedule->holds.at[hold->index] = moved;
+    moved.hold->index = hold->index;
     schedule->held -= hold->bytes;
     if (hold->task)
         hold->task->lead -= hold->bytes;

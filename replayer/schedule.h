@@ -20,7 +20,14 @@ struct schedule_hold {
     uint64_t time;
     size_t bytes;
     struct schedule_task *task; /* whose lead it counts in; NULL if that was early */
-    struct schedule_hold *previous, *next;
+    size_t index;               /* among the schedule's */
+};
+
+/* Thousands of holds are added up at each choice, so their figures are kept side by side. */
+struct schedule_held {
+    uint64_t time;
+    size_t bytes;
+    struct schedule_hold *hold;
 };
 
 struct schedule_player {
@@ -35,7 +42,7 @@ struct schedule {
     VEC(struct schedule_task *) open;
     struct schedule_player *players;
     unsigned player_count;
-    struct schedule_hold *holds;
+    VEC(struct schedule_held) holds;
     size_t held, budget; /* bytes */
     size_t most_lead;    /* the caller may set it: see schedule_take */
     uint64_t last_time;  /* nothing later is cut; the caller may lower it */

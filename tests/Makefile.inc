@@ -55,6 +55,7 @@ check_PROGRAMS += tests/unit/snapshot
 check_PROGRAMS += tests/unit/engine_cpu
 check_PROGRAMS += tests/unit/engine_gpu
 check_PROGRAMS += tests/unit/join
+check_PROGRAMS += tests/unit/seen
 check_PROGRAMS += tests/unit/shadow
 check_PROGRAMS += tests/unit/lane_forms
 tests_unit_lane_forms_SOURCES = tests/unit/lane_forms.c tests/unit/reference.c

@@ -10,6 +10,8 @@
 #include "replayer/checks/memory/memory.h"
 #include "replayer/debug/image.h"
 
+enum { LONG_INSTRUCTIONS = 2000000000 };
+
 static const struct {
     const char *name, *meaning;
     bool is_checked;
@@ -202,6 +204,8 @@ struct check_report *check_trace(const struct trace *trace, const struct check_o
                                  struct error *err)
 {
     double start = clock_seconds();
+    if (trace->instructions >= LONG_INSTRUCTIONS)
+        alloc_use_large_pages();
     struct check_report *report = xcalloc(1, sizeof *report);
     struct checker checker = {
         .trace = trace,

@@ -6,22 +6,10 @@
 #include "replayer/trim.h"
 
 enum {
-    SEEN_LINES = 8192,
-    SEEN_PAGES = 4096,
     OPEN_PAGES = 32,
     UNFILTERED_TOUCHES = 32,
-    LOOKAHEAD = 12,        /* lines */
+    LOOKAHEAD = 24,        /* lines */
     MAX_WRITTEN = 1 << 28, /* what a note can hold */
-};
-
-struct seen_line {
-    struct touch touch;
-    uint64_t releases;
-};
-
-/* Lines that were touched whole take a bit each, so that large arrays can be remembered. */
-struct seen {
-    struct seen_line lines[SEEN_LINES], pages[SEEN_PAGES];
 };
 
 /* An interval, part read. */
@@ -81,46 +69,12 @@ static void advance(struct intake *intake, uint64_t time)
 
 /* Accesses */
 
-static inline bool is_whole(struct touch touch)
-{
-    return ((touch.read + 1) | (touch.written + 1)) <= 1 && !(touch.line & TOUCH_PAGE);
-}
-
-static inline struct touch as_page_touch(struct touch whole)
-{
-    uint64_t bit = UINT64_C(1) << whole.line / LINE_BYTES % TOUCH_PAGE_LINES;
-    return (struct touch){(whole.line & -TOUCH_PAGE_BYTES) | TOUCH_PAGE, whole.read & bit,
-                          whole.written & bit};
-}
-
-/* Remembers a touch, and returns the part that is new since the latest release. */
-static inline struct touch sift(struct seen_line *seen, struct touch touch, uint64_t releases)
-{
-    uint64_t same = -(uint64_t)((seen->touch.line == touch.line) & (seen->releases == releases));
-    uint64_t read = seen->touch.read & same, written = seen->touch.written & same;
-    *seen = (struct seen_line){{touch.line, read | touch.read, written | touch.written}, releases};
-    return (struct touch){touch.line, touch.read & ~read, touch.written & ~written};
-}
-
 /* The batch has room. Between locks, the few lines are all different, and not worth looking up. */
 static inline __attribute__((always_inline)) void add_touch(struct intake *intake,
                                                             struct touch touch)
 {
-    struct seen *seen = intake->seen;
-    if (++intake->touches_since > UNFILTERED_TOUCHES) {
-        if (touch.line & TOUCH_PAGE) {
-            touch = sift(&seen->pages[touch.line / TOUCH_PAGE_BYTES % SEEN_PAGES], touch,
-                         intake->releases);
-        } else if (is_whole(touch)) {
-            struct touch fresh = sift(&seen->pages[touch.line / TOUCH_PAGE_BYTES % SEEN_PAGES],
-                                      as_page_touch(touch), intake->releases);
-            if (!(fresh.read | fresh.written))
-                return;
-        } else {
-            touch =
-                sift(&seen->lines[touch.line / LINE_BYTES % SEEN_LINES], touch, intake->releases);
-        }
-    }
+    if (++intake->touches_since > UNFILTERED_TOUCHES)
+        touch = seen_sift(&intake->seen, touch, intake->releases);
     struct batch *batch = intake->batch;
     batch->touches.at[batch->touches.count] = touch;
     batch->touches.count += (touch.read | touch.written) != 0;
@@ -131,11 +85,11 @@ static size_t pack_pages(struct touch *touches, size_t size)
 {
     struct touch *open[OPEN_PAGES] = {0}, *kept = touches;
     for (size_t i = 0; i < size; i++) {
-        if (!is_whole(touches[i])) {
+        if (!touch_is_whole(touches[i])) {
             *kept++ = touches[i];
             continue;
         }
-        struct touch touch = as_page_touch(touches[i]);
+        struct touch touch = touch_as_page(touches[i]);
         struct touch **page = &open[touch.line / TOUCH_PAGE_BYTES % OPEN_PAGES];
         if (*page && (*page)->line == touch.line) {
             (*page)->read |= touch.read;
@@ -211,8 +165,7 @@ static void touch_lines(struct intake *intake, const struct finding *lines, size
     for (size_t i = 0; i < size; i++) {
         uint64_t line = lines[i].head;
         if (i + LOOKAHEAD < size)
-            __builtin_prefetch(
-                &intake->seen->lines[lines[i + LOOKAHEAD].head / LINE_BYTES % SEEN_LINES], 1);
+            __builtin_prefetch(seen_line(&intake->seen, lines[i + LOOKAHEAD].head), 1);
         const struct link_line *link = &links[line / LINE_BYTES % LINK_LINES];
         uint64_t keep =
             ~(link->line == line ? link->bytes : 0) & ~(spared.line == line ? spared.bytes : 0);
@@ -460,7 +413,7 @@ static void enter_space(struct intake *intake, const struct interval *first)
     intake->omp = (struct omp_thread){0};
     intake->checks_from =
         intake->plan->founder == intake->thread->id ? intake->plan->alone_until : 0;
-    intake->seen = xcalloc(1, sizeof *intake->seen);
+    seen_open(&intake->seen, intake->trace->thread_count);
     intake_step(intake, STEP_START, first->first,
                 key_of(KEY_THREAD, intake_address(intake, first->start.fs_base)), 0);
     kernel_take_stack(intake, first);
@@ -482,8 +435,7 @@ static void leave_space(struct intake *intake, const struct interval *last)
     calls_abandon(intake);
     intake_step(intake, STEP_END, intake->leaves_at + 1,
                 key_of(KEY_THREAD, intake_address(intake, last->end.fs_base)), 0);
-    free(intake->seen);
-    intake->seen = NULL;
+    seen_close(&intake->seen);
     VEC_FREE(&intake->calls);
     VEC_FREE(&intake->held);
     intake->plan = NULL;
@@ -507,6 +459,7 @@ void intake_parcel(struct intake *intake, const struct pipeline_parcel *parcel, 
                 trace_segment_at(intake->trace, parcel->thread, header->first)->end;
             intake_begin_epoch(intake, header->first);
         }
+        seen_adapt(&intake->seen);
         take_interval(intake, &parcel->intervals[i]);
         intake_take_probes(intake, header->first + header->instructions);
         advance(intake, header->end_time);
@@ -523,6 +476,6 @@ void intake_free(struct intake *intake)
     free(intake->calls.at);
     free(intake->held.at);
     free(intake->omp.levels.at);
-    free(intake->seen);
+    seen_close(&intake->seen);
     *intake = (struct intake){0};
 }

@@ -5,6 +5,7 @@
 
 #include "replayer/checks/omp.h"
 #include "replayer/checks/probe.h"
+#include "replayer/checks/seen.h"
 #include "replayer/pipeline.h"
 
 /* A hooked call that has not returned, or a signal handler. */
@@ -51,8 +52,7 @@ struct intake {
     uint32_t files_held;        /* by flockfile */
     struct omp_thread omp;
 
-    /* Touches since its last release, so that each byte is passed on once. */
-    struct seen *seen;
+    struct seen seen;
     uint64_t releases, touches_since;
     struct touch polled; /* what its latest steps acquired by a plain load, or zero */
 };

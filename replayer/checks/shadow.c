@@ -26,11 +26,13 @@ struct shadow_line {
 
 /* Arrays are mostly touched in whole lines, which the page keeps as a line keeps bytes. A line's
  * cells are all its own if it is `fine`, and otherwise all in `whole`. */
-struct shadow_page {
+struct __attribute__((aligned(64))) shadow_page {
     uint64_t fine;
     struct shadow_line *lines; /* NULL until one is fine */
     struct shadow_line whole;
 };
+
+enum { LINES_BYTES = TOUCH_PAGE_LINES * sizeof(struct shadow_line) };
 
 /* The conflicts of one kind on one line. */
 struct trouble {
@@ -154,20 +156,22 @@ static struct cell *cells_of(struct shadow_line *line, size_t *count)
     return line->marker == SPILLED ? line->cells : line->own;
 }
 
-/* The first `count` cells are in use. Returns where they all are now. */
-static struct cell *make_room(struct shadow_line *line, size_t count, size_t wanted)
+/* The first `count` cells are in use, and at most two more are wanted. Returns where they all are
+ * now. */
+static struct cell *make_room(struct slab *slab, struct shadow_line *line, size_t count,
+                              size_t wanted)
 {
-    if (line->marker != SPILLED) {
-        if (wanted <= COUNT_OF(line->own))
-            return line->own;
-        struct cell *cells = xcalloc(2 * wanted, sizeof *cells);
-        memcpy(cells, line->own, count * sizeof *cells);
-        *line = (struct shadow_line){.cells = cells, .capacity = 2 * wanted, .marker = SPILLED};
-    } else if (wanted > line->capacity) {
-        line->capacity = 2 * wanted;
-        line->cells = xreallocarray(line->cells, line->capacity, sizeof *line->cells);
-    }
-    return line->cells;
+    bool is_spilled = line->marker == SPILLED;
+    size_t had = is_spilled ? line->capacity : COUNT_OF(line->own), capacity = 2 * had;
+    struct cell *old = is_spilled ? line->cells : line->own;
+    if (wanted <= had)
+        return old;
+    struct cell *cells = slab_take(slab, capacity * sizeof *cells);
+    memcpy(cells, old, count * sizeof *cells);
+    if (is_spilled)
+        slab_give(slab, old, had * sizeof *cells);
+    *line = (struct shadow_line){.cells = cells, .capacity = capacity, .marker = SPILLED};
+    return cells;
 }
 
 static void set_count(struct shadow_line *line, size_t count)
@@ -230,7 +234,7 @@ static inline void check_line(struct shard *shard, struct shadow_line *line,
         kept += cell.bytes != 0;
     }
     all_read &= ~all_written;
-    cells = make_room(line, kept, kept + !!all_written + !!all_read);
+    cells = make_room(&shard->slab, line, kept, kept + !!all_written + !!all_read);
     if (all_written)
         cells[kept++] = (struct cell){all_written, writing};
     if (all_read)
@@ -247,17 +251,18 @@ static struct shadow_page *page_at(struct shard *shard, uint64_t address)
         shard->cached_number = number;
         shard->cached_page = (struct shadow_page *)map_get(&shard->pages, number);
         if (!shard->cached_page) {
-            shard->cached_page = xcalloc(1, sizeof *shard->cached_page);
+            shard->cached_page = slab_take(&shard->slab, sizeof *shard->cached_page);
+            *shard->cached_page = (struct shadow_page){0};
             map_put(&shard->pages, number, (uintptr_t)shard->cached_page);
         }
     }
     return shard->cached_page;
 }
 
-static void empty_line(struct shadow_line *line)
+static void empty_line(struct shard *shard, struct shadow_line *line)
 {
     if (line->marker == SPILLED)
-        free(line->cells);
+        slab_give(&shard->slab, line->cells, line->capacity * sizeof *line->cells);
     *line = (struct shadow_line){0};
 }
 
@@ -269,27 +274,30 @@ static void clear_bytes(struct shadow_line *line, uint64_t bytes)
         cells[count].bytes &= ~bytes;
 }
 
-static __attribute__((noinline)) void make_fine(struct shadow_page *page, size_t index)
+static __attribute__((noinline)) void make_fine(struct shard *shard, struct shadow_page *page,
+                                                size_t index)
 {
     if (!page->lines)
-        page->lines = xcalloc(TOUCH_PAGE_LINES, sizeof *page->lines);
+        page->lines = memset(slab_take(&shard->slab, LINES_BYTES), 0, LINES_BYTES);
     page->fine |= UINT64_C(1) << index;
     struct shadow_line *line = &page->lines[index];
     size_t count, kept = 0;
     const struct cell *cells = cells_of(&page->whole, &count);
     for (size_t i = 0; i < count; i++) {
         if (cells[i].bytes >> index & 1) {
-            make_room(line, kept, kept + 1)[kept] = (struct cell){UINT64_MAX, cells[i].access};
+            make_room(&shard->slab, line, kept, kept + 1)[kept] =
+                (struct cell){UINT64_MAX, cells[i].access};
             set_count(line, ++kept);
         }
     }
     clear_bytes(&page->whole, UINT64_C(1) << index);
 }
 
-static inline struct shadow_line *fine_line(struct shadow_page *page, size_t index)
+static inline struct shadow_line *fine_line(struct shard *shard, struct shadow_page *page,
+                                            size_t index)
 {
     if (!(page->fine >> index & 1))
-        make_fine(page, index);
+        make_fine(shard, page, index);
     return &page->lines[index];
 }
 
@@ -316,13 +324,13 @@ static void check_page(struct shard *shard, struct shadow_page *page,
     uint64_t fine = (page->fine & (touch.read | touch.written)) | troubled_lines(page, entry);
     for (; fine; fine &= fine - 1) {
         size_t index = __builtin_ctzll(fine), count;
-        struct shadow_line *line = fine_line(page, index);
+        struct shadow_line *line = fine_line(shard, page, index);
         part.touch = (struct touch){touch.line - TOUCH_PAGE + index * LINE_BYTES,
                                     -(touch.read >> index & 1), -(touch.written >> index & 1)};
         check_line(shard, line, &part);
         const struct cell *cells = cells_of(line, &count);
         if (part.touch.written && (count == 1 || (count == 2 && !cells[1].bytes))) {
-            empty_line(line);
+            empty_line(shard, line);
             page->fine &= ~(UINT64_C(1) << index);
         }
     }
@@ -331,13 +339,14 @@ static void check_page(struct shard *shard, struct shadow_page *page,
         check_line(shard, &page->whole, &part);
 }
 
-static void free_page(struct shadow_page *page)
+static void free_page(struct shard *shard, struct shadow_page *page)
 {
     for (uint64_t fine = page->fine; fine; fine &= fine - 1)
-        empty_line(&page->lines[__builtin_ctzll(fine)]);
-    empty_line(&page->whole);
-    free(page->lines);
-    free(page);
+        empty_line(shard, &page->lines[__builtin_ctzll(fine)]);
+    empty_line(shard, &page->whole);
+    if (page->lines)
+        slab_give(&shard->slab, page->lines, LINES_BYTES);
+    slab_give(&shard->slab, page, sizeof *page);
 }
 
 static void forget_in_page(struct shard *shard, uint64_t number, uint64_t start, uint64_t end)
@@ -349,7 +358,7 @@ static void forget_in_page(struct shard *shard, uint64_t number, uint64_t start,
     start = start > base ? start - base : 0;
     end = end - base < TOUCH_PAGE_BYTES ? end - base : TOUCH_PAGE_BYTES;
     if (end - start == TOUCH_PAGE_BYTES) {
-        free_page(page);
+        free_page(shard, page);
         map_put(&shard->pages, number, 0);
         shard->cached_page = NULL;
         return;
@@ -359,7 +368,7 @@ static void forget_in_page(struct shard *shard, uint64_t number, uint64_t start,
         if (bytes == UINT64_MAX && !(page->fine >> index & 1))
             whole |= UINT64_C(1) << index;
         else
-            clear_bytes(fine_line(page, index), bytes);
+            clear_bytes(fine_line(shard, page, index), bytes);
     }
     if (whole)
         clear_bytes(&page->whole, whole);
@@ -425,7 +434,7 @@ void shard_check(struct shard *shard, const struct shadow_entry *entries, size_t
             if (entries[i].touch.line & TOUCH_PAGE)
                 check_page(shard, pages[i], &entries[i]);
             else
-                check_line(shard, fine_line(pages[i], line_index(&entries[i])), &entries[i]);
+                check_line(shard, fine_line(shard, pages[i], line_index(&entries[i])), &entries[i]);
         }
         if (!run) {
             forget(shard, entries->touch.line, entries->touch.read);
@@ -438,9 +447,7 @@ void shard_check(struct shard *shard, const struct shadow_entry *entries, size_t
 
 void shard_free(struct shard *shard)
 {
-    for (size_t i = 0; i < shard->pages.capacity; i++)
-        if (shard->pages.slots[i].value)
-            free_page((struct shadow_page *)shard->pages.slots[i].value);
+    slab_free(&shard->slab);
     map_free(&shard->pages);
     map_free(&shard->troubles);
     free(shard->trouble.at);

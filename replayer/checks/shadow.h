@@ -4,6 +4,7 @@
 #define REPLAYER_CHECKS_SHADOW_H
 
 #include "replayer/checks/order.h"
+#include "replayer/checks/slab.h"
 
 enum {
     SHADOW_SHARDS = 32,
@@ -47,6 +48,7 @@ static inline unsigned conflict_kind(access_t earlier, access_t later)
 /* All zero is empty. */
 struct shard {
     struct map pages;
+    struct slab slab; /* which they lie in */
     uint64_t cached_number;
     struct shadow_page *cached_page;
 

@@ -12,7 +12,7 @@
 
 enum {
     CASE_CODE_BYTES = 64,
-    BATCH_CASES = ENGINE_SLOT_BYTES / 2048,
+    BATCH_CASES = ENGINE_SLOT_BYTES / 4096,
     WINDOW = 512, /* the data that cases work on; their flags go just past it */
     MAX_REPORTS = 30,
 };

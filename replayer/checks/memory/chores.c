@@ -55,8 +55,10 @@ static int run_members(const struct trace *trace, struct member *members, size_t
             pthread_join(m->thread, NULL);
         if (m->failed && !status)
             status = error_set(err, "%s", m->err.text);
-        player_close(m->player);
+        player_dismiss(m->player);
     }
+    for (struct member *m = members; m < members + count; m++)
+        player_close(m->player);
     return status;
 }
 

@@ -103,8 +103,8 @@ static int track_to(struct journey *j, uint64_t until, struct error *err)
     for (until = min_u64(until, j->task->segment->end); j->count < until;) {
         struct player_fill fill;
         struct player_cut_limits limits = {
-            max_u64(SHORTEST_INTERVAL, min_u64(until - j->count, LONGEST_INTERVAL)),
-            INTERVAL_MAX_LINES / 2};
+            .instructions = max_u64(SHORTEST_INTERVAL, min_u64(until - j->count, LONGEST_INTERVAL)),
+            .lines = INTERVAL_MAX_LINES / 2};
         if (player_cut(j->player, j->cursor, limits, j->buffer, CHORE_BUFFER_BYTES, &fill, err))
             return -1;
         struct interval *interval = memcpy(j->job.interval, j->buffer, fill.size);
