@@ -14,7 +14,7 @@ record_with() {
 # judge FILE: compares parallel.wb with sequential.wb, and leaves the report in ./stdout. A clean_
 # case must have no fault. Another must have some, all on its variable, that name its marked lines.
 judge() {
-    local file=$1 source=$TOP/tests/cases/dependences/$1 status=1 line variable
+    local file=$1 source=$TOP/tests/cases/dependences/$1 status=1 line variable global=
     [[ $file != clean_* ]] || status=0
     expect $status "$WARPBACK" check --format=json --only=dependence --against=sequential.wb parallel.wb
     expect_json stdout '.unchecked == [] and all(.faults[]; .kind == "dependence")'
@@ -22,9 +22,9 @@ judge() {
         expect_json stdout "any(.faults[].sites[].stack[]; .line == $line and (.file // \"\" | endswith(\"$file\")))"
     done < <(grep -n "// fault: dependence" "$source" | cut -d: -f1)
     variable=$(sed -n 's|^// variable: ||p' "$source")
-    # clang may turn a heap block into a global of its own naming.
-    [[ -z $variable || -n ${CASE_CC:-} ]] ||
-        expect_json stdout "all(.faults[]; .variable == \"$variable\")"
+    [[ ${CASE_CC:-} != clang* ]] || global=$(sed -n 's|^// clang may make it the global: ||p' "$source")
+    [[ -z $variable ]] ||
+        expect_json stdout "all(.faults[].variable; IN(\"$variable\", \"${global:-$variable}\"))"
 }
 
 # compare_case FILE VERSIONS FLAG...: judges tests/cases/dependences/FILE against each sequential

@@ -1,5 +1,6 @@
 // A delta coder keeps the previous sample in a struct on the heap.
 // variable: coder->previous
+// clang may make it the global: coder.body
 #include "harness.h"
 
 struct coder {
