@@ -44,9 +44,8 @@ expect_full_disk() {
 
 mkdir disk
 trap 'end_survivors; umount -ql disk || true; rm -rf "$scratch"' EXIT
-mount -t tmpfs -o size=9m none disk 2>/dev/null || exit 0
+mount -t tmpfs -o size=9m none disk 2>/dev/null || skip "cannot mount a tmpfs to fill"
 expect_full_disk
 truncate -s 12M image
-if mkfs.ext4 -q image && mount -o loop image disk; then
-    expect_full_disk
-fi
+{ mkfs.ext4 -q image && mount -o loop image disk; } || skip "cannot mount an ext4 image to fill"
+expect_full_disk
