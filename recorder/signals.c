@@ -216,8 +216,8 @@ static void hold(struct task *task, struct user_regs_struct *regs, const siginfo
     task->holding = true;
     task->held = *info;
     task->mask = mask;
-    mask = (mask | ~FAULT_SIGNALS) &
-           ~SIGNAL_BIT(SIGTRAP); /* a fault that is blocked loses its handler */
+    /* A fault that is blocked loses its handler. */
+    mask = (mask | ~FAULT_SIGNALS) & ~SIGNAL_BIT(SIGTRAP);
     ptrace(PTRACE_SETSIGMASK, task->tid, 8, &mask);
     __atomic_store_n(&task->rt->pending, PENDING_SIGNAL, __ATOMIC_SEQ_CST);
     uint64_t window = SPACE_SYMBOL(task->space, syscall_window);

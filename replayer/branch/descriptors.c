@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/text.h"
+
 enum { MOST_DESCRIPTORS = 1 << 20, CHANGEABLE_FLAGS = O_APPEND | O_NONBLOCK | O_ASYNC };
 
 struct description *description_of(const struct world *w, int64_t fd)
@@ -201,11 +203,8 @@ static void note_open(struct world *w, const struct call *call, const struct cal
     const char *path = w->is_learning || node->path ? NULL : call_string(w, call, opening.path);
     if (path) {
         bool is_relative = *path != '/' && !w->directory;
-        struct pool kept = {0};
-        node->path =
-            pool_printf(&kept, "%s%s%s", is_relative ? w->recorded->trace->run.directory : "",
-                        is_relative ? "/" : "", path);
-        free(kept.blocks.at);
+        node->path = is_relative ? text_format("%s/%s", w->recorded->trace->run.directory, path)
+                                 : xstrdup(path);
     }
 }
 
