@@ -148,9 +148,11 @@ static inline void take_store(struct follower *f, const struct operation *op, co
     bool writes = !(u->form & UOP_STACK) && run_writes(f->run, op->site);
     if (!writes && !op->effect.is_scaffold && f->run->thread->frame.is_plumbing)
         tag = (struct tag){0};
-    /* A wrong value is evidence even where no other thread goes on to read it. */
+    /* A wrong value is evidence even where no other thread goes on to read it. So is a wrong place,
+     * for the first thread, which reads its own share of the results. */
+    bool is_doubted = tag.is_suspect || (address.labels && f->run->thread == f->run->founder);
     if (owners_cross(table_item(f->crossing, move->address, false)) ||
-        (writes && tag.is_suspect && !run_is_on_first_stack(f->run, move->address) &&
+        (writes && is_doubted && !run_is_on_first_stack(f->run, move->address) &&
          run_cell(f->run, move->address).variable)) {
         if (writes)
             suspect_store(f, access, address, &tag);

@@ -10,6 +10,7 @@ compare_case clean_work_queue.c same -O0
 compare_case clean_bounded_buffer.c other -O2
 compare_case dependence_omp_previous_element.c other -O2
 compare_case dependence_omp_compaction.c same -O0
+compare_case dependence_omp_first_comes_last.c other -O2
 compare_case dependence_check_then_act.c other -O2
 compare_case dependence_lost_deposit.c other -O0
 expect_json stdout '.faults[0].summary | test("update of balance is lost")'
