@@ -140,6 +140,15 @@ static inline void take_load(struct follower *f, const struct operation *op, con
     set_slot(f->thread, SLOT_MEMORY, tag);
 }
 
+/* A vector store may begin in one thread's part of an array and end in another's. */
+static inline bool any_word_crosses(struct follower *f, uint64_t address, uint64_t size)
+{
+    for (uint64_t at = address & -WORD_BYTES; at < address + size; at += WORD_BYTES)
+        if (owners_cross(table_item(f->crossing, at, false)))
+            return true;
+    return false;
+}
+
 static inline void take_store(struct follower *f, const struct operation *op, const struct uop *u,
                               const struct move *move, struct tag tag, struct tag address)
 {
@@ -151,13 +160,13 @@ static inline void take_store(struct follower *f, const struct operation *op, co
     /* A wrong value is evidence even where no other thread goes on to read it. So is a wrong place,
      * for the first thread, which reads its own share of the results. */
     bool is_doubted = tag.is_suspect || (address.labels && f->run->thread == f->run->founder);
-    if (owners_cross(table_item(f->crossing, move->address, false)) ||
+    if (any_word_crosses(f, move->address, u->width) ||
         (writes && is_doubted && !run_is_on_first_stack(f->run, move->address) &&
          run_cell(f->run, move->address).variable)) {
         if (writes)
             suspect_store(f, access, address, &tag);
         else
-            suspect_forget(f, move->address);
+            suspect_forget(f, move->address, u->width);
     }
     store_tag(f, move->address, u->width, tag);
 }
@@ -249,8 +258,7 @@ static void take_move(struct follower *f, const struct move *move)
         set_slot(t, SLOT_MEMORY, load_tag(f, move->address, move->value));
     } else if (move->kind == MOVE_WRITE) {
         store_tag(f, move->address, move->value, t->tags[SLOT_MEMORY]);
-        for (uint64_t i = 0; i < move->value; i += WORD_BYTES)
-            suspect_forget(f, move->address + i);
+        suspect_forget(f, move->address, move->value);
     } else if (move->kind == MOVE_SYSCALL) {
         take_output(f, tape_syscall(run->stride.tape, move));
         set_slot(t, GPR_RAX, (struct tag){0});

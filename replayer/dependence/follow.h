@@ -194,7 +194,7 @@ void suspect_store(struct follower *f, struct access access, struct tag address,
 /* Returns the label that a branch on it passes to what it governs, if any. */
 uint64_t suspect_test(struct follower *f, struct tag tag);
 /* For a store by the kernel or by plumbing. */
-void suspect_forget(struct follower *f, uint64_t address);
+void suspect_forget(struct follower *f, uint64_t address, uint64_t size);
 /* The read behind a tag; NULL if there is none, or it is too long ago. */
 struct read *follower_read(struct follower *f, uint32_t serial);
 

@@ -432,10 +432,12 @@ void suspect_store(struct follower *f, struct access access, struct tag address,
     }
 }
 
-void suspect_forget(struct follower *f, uint64_t address)
+void suspect_forget(struct follower *f, uint64_t address, uint64_t size)
 {
-    struct word *word =
-        table_item(f->words, address, owners_cross(table_item(f->crossing, address, false)));
-    if (word)
-        *word = (struct word){.is_unknown = true};
+    for (uint64_t at = address & -WORD_BYTES; at < address + size; at += WORD_BYTES) {
+        struct word *word =
+            table_item(f->words, at, owners_cross(table_item(f->crossing, at, false)));
+        if (word)
+            *word = (struct word){.is_unknown = true};
+    }
 }

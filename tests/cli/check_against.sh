@@ -6,6 +6,7 @@ need gcc jq
 
 compare_case clean_omp_by_hand.c other -O2
 compare_case clean_omp_ordered.c other -O2
+compare_case clean_omp_straddled_parts.c same -O2
 compare_case clean_work_queue.c same -O0
 compare_case clean_bounded_buffer.c other -O2
 compare_case dependence_omp_previous_element.c other -O2
