@@ -75,11 +75,6 @@ struct engine *engine_cpu_open(void);
 struct engine *engine_cpu_open_with(int patience);
 enum { ENGINE_NEVER_COMPILES = -1 };
 
-/* Starts an engine, takes one parcel of at most ENGINE_SLOT_BYTES through it, and stops it. The
- * parcel is not changed. */
-int engine_run_parcel(struct engine *engine, struct engine_job *job, const void *parcel,
-                      size_t size, struct error *err);
-
 /* Empties a job for another parcel, keeping the room in its arrays. */
 void engine_job_reset(struct engine_job *job, const struct lane_program *program, bool findings);
 void engine_job_add_findings(struct engine_job *job, const struct finding *findings, size_t count);

@@ -2,6 +2,7 @@
 #include "replayer/lane_bounds.h"
 #include "replayer/parcel.h"
 #include "tests/unit/loop_parcel.h"
+#include "tests/unit/run_parcel.h"
 #include "tests/unit/scratch.h"
 #include "x86/decode.h"
 #include "x86/uop.h"

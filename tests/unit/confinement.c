@@ -194,7 +194,8 @@ TEST(no_command_lets_a_trace_act)
         bool diverges = a->outcome >= DIVERGES;
         EXPECT(a, diverges ? 2 : 0, replay, "t.wb");
         assert_contains(said, diverges ? "replay diverged" : "");
-        EXPECT(a, diverges ? 2 : 0, check, "--engine=cpu", "t.wb");
+        EXPECT(a, diverges ? 2 : 0, check, "t.wb"); /* on the GPU under scripts/test-gpu */
+        assert_null(strstr(said, "took over"));
         EXPECT(a, diverges, debug, "--batch", "-ex", "goto end", "t.wb");
         /* A branch runs the code that is in memory, with the recorder's translator. */
         EXPECT(a, 0, debug, "--batch", "-ex", "set limit 1000", "-ex", "set var $r15 = 1", "-ex",

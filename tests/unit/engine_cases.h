@@ -3,6 +3,7 @@
 #define TESTS_UNIT_ENGINE_CASES_H
 
 #include "tests/unit/loop_parcel.h"
+#include "tests/unit/run_parcel.h"
 
 enum { INTERVALS = 70 }; /* more than two warps */
 

@@ -2,6 +2,7 @@
 
 #include "gpu/choose.h"
 #include "tests/unit/engine_cases.h"
+#include "tests/unit/run_parcel.h"
 
 int main(void)
 {

@@ -7,6 +7,7 @@
 #include "gpu/choose.h"
 #include "replayer/lane.h"
 #include "tests/unit/reference.h"
+#include "tests/unit/run_parcel.h"
 #include "tests/unit/unit.h"
 #include "x86/uop.h"
 

@@ -7,6 +7,7 @@
 #include "gpu/loops_binding.h"
 #include "gpu/speculation.h"
 #include "tests/unit/loop_parcel.h"
+#include "tests/unit/run_parcel.h"
 
 enum { INTERVALS = 70, ROUNDS = 2000, LINES = 64 };
 
