@@ -57,7 +57,7 @@ struct effect {
     uint64_t decides; /* those that choose where a branch goes; of the flags, only... */
     uint8_t tested;   /* ...these */
     bool is_float;
-    bool is_scaffold;  /* a push or pop of a register, or the setting of a frame pointer */
+    bool is_scaffold; /* the saving or restoring of a register, or the setting of a frame pointer */
     int8_t x87_pushes; /* before it writes, if above 0; pops come after */
     uint8_t state;     /* enum effect_state: what it does to all vector registers at once */
     uint8_t from[32];  /* for each byte: 0, or 1 + a byte of input 0, or 33 + one of input 1 */

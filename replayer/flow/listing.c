@@ -131,6 +131,44 @@ struct site *listing_site(struct listing *code, const struct module *module, uin
     return site;
 }
 
+static bool mentions(const struct x86_insn *insn, ZydisRegister whole)
+{
+    for (const ZydisDecodedOperand *o = insn->operands; o < insn->operands + insn->z.operand_count;
+         o++) {
+        bool is_memory = o->type == ZYDIS_OPERAND_TYPE_MEMORY;
+        if (is_memory ? o->mem.base == whole || o->mem.index == whole
+                      : o->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                            ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64,
+                                                             o->reg.value) == whole)
+            return true;
+    }
+    return false;
+}
+
+/* With a frame pointer, a function may take a saved register back by a load, and then `leave`. */
+static bool restores_register(const struct listing *code, const struct module *module,
+                              uint64_t address)
+{
+    enum { MOST_BETWEEN = 8 };
+    struct x86_insn insn;
+    if (!decode_any(code, module, address, &insn) || insn.z.mnemonic != ZYDIS_MNEMONIC_MOV ||
+        insn.operands[1].type != ZYDIS_OPERAND_TYPE_MEMORY ||
+        insn.operands[1].mem.base != ZYDIS_REGISTER_RBP)
+        return false;
+    ZydisRegister loaded = insn.operands[0].reg.value;
+    if (loaded != ZYDIS_REGISTER_RBX &&
+        (loaded < ZYDIS_REGISTER_R12 || loaded > ZYDIS_REGISTER_R15))
+        return false;
+    for (int i = 0; i < MOST_BETWEEN; i++) {
+        if (!decode_any(code, module, address += insn.z.length, &insn) ||
+            insn.category == X86_BRANCH || mentions(&insn, loaded))
+            return false;
+        if (insn.z.mnemonic == ZYDIS_MNEMONIC_LEAVE)
+            return true;
+    }
+    return false;
+}
+
 const struct operation *listing_describe(struct listing *code, uint32_t uop, uint64_t time)
 {
     const struct lane_program *program = code->program;
@@ -142,6 +180,8 @@ const struct operation *listing_describe(struct listing *code, uint32_t uop, uin
         effect_of_uop(&code->uops[uop], &made.effect);
     else if (decode_any(code, module, address, &insn))
         effect_of_insn(&insn, &made.effect);
+    if (code->uops[uop].op == UOP_MOV && code->uops[uop].base == GPR_RBP)
+        made.effect.is_scaffold |= restores_register(code, module, address);
     size_t size =
         offsetof(struct operation, effect.rules) + made.effect.rule_count * sizeof(struct rule);
     return code->operations[uop] = memcpy(pool_alloc(&code->pool, 1, size), &made, size);

@@ -1,7 +1,7 @@
 #!/bin/bash
 # slice, origin, prune and sbreak.
 . "$(dirname "$0")/../debug_lib.sh"
-need gcc
+need_gcc_12
 export OMP_WAIT_POLICY=passive
 
 # marked_slices NAME FLAG...: the slice of each variable a to h has the lines that are marked with
@@ -16,13 +16,14 @@ marked_slices() {
          match($0, /\.c:[0-9]+ /) && !opens[n = substr($0, RSTART + 3) + 0] { lines[n] }
          /^\$/ { for (n in lines) print substr($NF, 2, 1), n; delete lines }' "$source" stdout | sort >got
     for variable in {a..h}; do
-        grep -nE "// ([a-h] )*$variable\b" "$source" | sed "s/:.*//; s/^/$variable /"
+        sed -nE "\,// ([a-h] )*$variable\b,=" "$source" | sed "s/^/$variable /"
     done | sort >wanted
     expect_same wanted got
 }
 
 marked_slices slice_basics -O0
 marked_slices slice_basics -O2
+marked_slices slice_frames -O2
 marked_slices slice_threads -O2 -fopenmp
 marked_slices slice_threads -O0 -fopenmp
 
