@@ -2,50 +2,11 @@
 #ifndef TESTS_UNIT_RUN_PARCEL_H
 #define TESTS_UNIT_RUN_PARCEL_H
 
-#include <assert.h>
-#include <semaphore.h>
-#include <string.h>
-#include <sys/mman.h>
-
 #include "replayer/engine.h"
-#include "replayer/parcel.h"
-
-static inline void post(void *semaphore, struct engine_job *job)
-{
-    (void)job;
-    sem_post(semaphore);
-}
 
 /* Starts an engine, takes one parcel of at most ENGINE_SLOT_BYTES through it, and stops it. The
  * parcel is not changed. */
-static inline int engine_run_parcel(struct engine *engine, struct engine_job *job,
-                                    const void *parcel, size_t size, struct error *err)
-{
-    assert(size <= ENGINE_SLOT_BYTES);
-    if (parcel_check(parcel, size, err))
-        return -1;
-    void *slot =
-        mmap(NULL, ENGINE_SLOT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (slot == MAP_FAILED)
-        return error_errno(err, "cannot map staging memory");
-    memcpy(slot, parcel, size);
-    engine_job_reset(job, job->program, job->wants_findings);
-
-    sem_t ready;
-    sem_init(&ready, 0, 0);
-    engine->start(engine, slot, 1, post, &ready);
-    bool taken = engine->submit(engine, job, slot, size);
-    assert(taken);
-    if (engine->flush)
-        engine->flush(engine);
-    while (sem_wait(&ready))
-        continue;
-    int status = engine->collect ? engine->collect(engine, job, slot, err) : 0;
-    struct engine_seconds seconds;
-    status |= engine->stop(engine, &seconds, err);
-    sem_destroy(&ready);
-    munmap(slot, ENGINE_SLOT_BYTES);
-    return status;
-}
+int engine_run_parcel(struct engine *engine, struct engine_job *job, const void *parcel,
+                      size_t size, struct error *err);
 
 #endif
