@@ -174,6 +174,7 @@ struct rt_slot {
 struct rt_gate {
     uint64_t writers, closed_until;
     uint64_t turns[32]; /* the first for standard output and error, the rest by descriptor */
+    uint64_t mapping_turn;
 };
 
 /* By descriptor: twice the file's id, plus 1 if it has an offset; 0 if not yet known. */

@@ -63,6 +63,14 @@ void rt_gate_enter(struct rt_thread *t)
         join_writers(gate);
         t->gate_role = GATE_WRITES;
         break;
+    case __NR_mmap:
+    case __NR_munmap:
+    case __NR_mremap:
+    case __NR_brk:
+    case __NR_shmat:
+    case __NR_shmdt:
+        take_turn(t, &gate->mapping_turn);
+        break;
     case __NR_exit_group:
     case __NR_execve:
     case __NR_execveat:
