@@ -201,7 +201,8 @@ static bool reads_again(struct cell *cells, size_t count, const struct shadow_en
 }
 
 /* An access that this one follows is dropped, as whatever races with it and comes later races
- * with this one too. A read cannot stand in for a write in that way. */
+ * with this one too. A read cannot stand in for a write in that way, nor an atomic for a plain
+ * access. */
 static inline void check_line(struct shard *shard, struct shadow_line *line,
                               const struct shadow_entry *entry)
 {
@@ -222,7 +223,8 @@ static inline void check_line(struct shard *shard, struct shadow_line *line,
         }
         if (cell.bytes & (read | written)) {
             if (follows(entry, cell.access)) {
-                cell.bytes &= ~(wrote ? written : read | written);
+                if (!(reading & ~cell.access & ACCESS_SYNC))
+                    cell.bytes &= ~(wrote ? written : read | written);
             } else if (!(cell.access & reading & (ACCESS_SYNC | ACCESS_STDIO))) {
                 if (wrote && cell.bytes & read)
                     conflict(shard, entry, cell.access, reading, cell.bytes & read);

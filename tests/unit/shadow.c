@@ -85,8 +85,29 @@ TEST(a_page_conflicts_as_its_lines_would)
     assert_true(total > 3000);
 }
 
+/* Two threads then store atomically, which is no conflict. The load before one of them still is. */
+TEST(an_atomic_does_not_hide_a_plain_access_before_it)
+{
+    struct shard shard = {0};
+    struct clock *clock = xcalloc(1, sizeof *clock + SLOTS * sizeof *clock->ticks);
+    clock->width = SLOTS;
+    const access_t tick = 1 << (ACCESS_SLOT_BITS + ACCESS_FLAG_BITS), other = 1 << ACCESS_FLAG_BITS;
+    const struct touch load = {BASE, 0xff, 0}, store = {BASE, 0, 0xff};
+    check_one(&shard, (struct shadow_entry){{0}, clock, tick, 1}, load);
+    check_one(&shard, (struct shadow_entry){{0}, clock, 2 * tick | ACCESS_SYNC, 2}, store);
+    check_one(&shard, (struct shadow_entry){{0}, clock, tick | other | ACCESS_SYNC, 3}, store);
+    assert_int_equal(shard.suspects.count, 1);
+    assert_int_equal(shard.suspects.at[0].accesses[0], tick);
+    assert_int_equal(shard.suspects.at[0].bytes, 0xff);
+    shard_free(&shard);
+    free(clock);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_page_conflicts_as_its_lines_would)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_page_conflicts_as_its_lines_would),
+        cmocka_unit_test(an_atomic_does_not_hide_a_plain_access_before_it),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
