@@ -3,6 +3,7 @@
 #ifndef RECORDER_RUNTIME_EFFECTS_H
 #define RECORDER_RUNTIME_EFFECTS_H
 
+#include <asm/unistd.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,6 +20,13 @@ struct effects_transfer {
     int source_fd;   /* where sendfile and its kind take the bytes from; else -1 */
     uint64_t offset; /* with SYSCALL_HAS_OFFSET: the call named its own offset */
 };
+
+/* Whether the call takes or gives up addresses. */
+static inline bool effects_maps_or_unmaps(uint64_t number)
+{
+    return number == __NR_mmap || number == __NR_munmap || number == __NR_mremap ||
+           number == __NR_brk || number == __NR_shmat || number == __NR_shmdt;
+}
 
 /* Called before the system call. */
 void effects_before(struct effects_call *call);

@@ -49,6 +49,8 @@ void rt_gate_enter(struct rt_thread *t)
 {
     struct rt_gate *gate = &t->files->gate;
     queue_for_offset(t);
+    if (effects_maps_or_unmaps(t->call.number))
+        take_turn(t, &gate->mapping_turn);
     switch (t->call.number) {
     case __NR_write:
     case __NR_writev:
@@ -62,14 +64,6 @@ void rt_gate_enter(struct rt_thread *t)
             take_turn(t, gate->turns);
         join_writers(gate);
         t->gate_role = GATE_WRITES;
-        break;
-    case __NR_mmap:
-    case __NR_munmap:
-    case __NR_mremap:
-    case __NR_brk:
-    case __NR_shmat:
-    case __NR_shmdt:
-        take_turn(t, &gate->mapping_turn);
         break;
     case __NR_exit_group:
     case __NR_execve:

@@ -59,13 +59,6 @@ static bool duplicates_descriptor(const struct effects_call *call)
 static bool changes_mappings(const struct effects_call *call)
 {
     switch (call->number) {
-    case __NR_mmap:
-    case __NR_munmap:
-    case __NR_mremap:
-    case __NR_brk:
-    case __NR_shmat:
-    case __NR_shmdt:
-        return call->result >= 0;
     case __NR_mprotect:
     case __NR_pkey_mprotect: /* these may fail part of the way */
         return true;
@@ -73,7 +66,7 @@ static bool changes_mappings(const struct effects_call *call)
         return call->result >= 0 && (call->args[2] == MADV_DONTNEED || call->args[2] == MADV_FREE ||
                                      call->args[2] == MADV_REMOVE);
     default:
-        return false;
+        return effects_maps_or_unmaps(call->number) && call->result >= 0;
     }
 }
 

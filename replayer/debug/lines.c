@@ -167,7 +167,6 @@ static bool runs_straight(const struct image *image, uint64_t from, uint64_t to)
     return true;
 }
 
-/* In optimized code, the debug information follows the parameters from the start. */
 struct range lines_function_at(struct inspector *in, const struct module *module, uint64_t address)
 {
     const struct image_symbol *symbol =
@@ -177,6 +176,7 @@ struct range lines_function_at(struct inspector *in, const struct module *module
                   : (struct range){0};
 }
 
+/* In optimized code, the debug information follows the parameters from the start. */
 uint64_t lines_after_prologue(struct inspector *in, const struct module *module, uint64_t entry)
 {
     struct image *image = symbols_module_image(in->symbols, module);

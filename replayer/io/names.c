@@ -13,6 +13,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "replayer/debug/core.h"
 #include "replayer/syscalls.h"
 
 enum { NONE = NO_ARGUMENT };
@@ -364,11 +365,6 @@ static void note_mapping(struct names *n, uint32_t file)
 
 /* Processes */
 
-static uint64_t position_key(uint32_t thread, uint64_t count)
-{
-    return count * 0x9e3779b97f4a7c15 + thread;
-}
-
 static void start_process(struct names *n, struct process *child)
 {
     const struct map *open = &n->process->descriptors;
@@ -385,7 +381,8 @@ static void follow_descriptors(struct names *n, const struct syscall_facts *fact
     struct map *descriptors = &n->process->descriptors;
     uint32_t file =
         facts->descriptor == NONE ? 0 : file_of_descriptor(n, call->args[facts->descriptor]);
-    uint64_t child = map_get(&n->children, position_key(call->thread, call->count));
+    uint64_t child =
+        map_get(&n->children, position_key((struct position){call->thread, call->count}));
     if (child)
         start_process(n, &n->processes[child - 1]);
     else if (call->number == SYS_close)
@@ -464,7 +461,8 @@ static void begin(struct names *n)
     for (const struct trace_thread *t = trace->threads; t < trace->threads + trace->thread_count;
          t++)
         if (t->parent && trace->threads[t->parent - 1].process != t->process)
-            map_put(&n->children, position_key(t->parent, t->parent_count), t->process);
+            map_put(&n->children, position_key((struct position){t->parent, t->parent_count}),
+                    t->process);
 }
 
 /* A space's checkpoint says what was open when it began, after an exec too. */
